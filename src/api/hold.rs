@@ -1,0 +1,28 @@
+//! A pause that Git does not undo.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+/// Who paused a queue, and why. In a cluster it is the JSON value of [`Hold::ANNOTATION`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Hold {
+    /// Who placed the hold.
+    pub by: String,
+    /// Why it was placed.
+    pub reason: String,
+    /// When it was placed.
+    #[schemars(with = "String")]
+    pub since: DateTime<Utc>,
+    /// When it lifts by itself. Absent if it lasts until `triage resume`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub until: Option<DateTime<Utc>>,
+}
+
+impl Hold {
+    pub const ANNOTATION: &str = "triagequeue.dev/hold";
+
+    pub fn in_force(&self, now: DateTime<Utc>) -> bool {
+        self.until.is_none_or(|until| now < until)
+    }
+}

@@ -1,0 +1,19 @@
+//! The resource types, their defaults and validation. No I/O.
+
+pub mod crds;
+mod duration;
+mod hold;
+mod manifests;
+mod model;
+mod queue;
+mod reference;
+mod status;
+
+pub use duration::Period;
+pub use hold::Hold;
+pub use manifests::{ManifestError, Manifests};
+pub use model::*;
+pub use queue::*;
+pub use status::*;
+
+pub const GROUP: &str = "triagequeue.dev";

@@ -1,0 +1,147 @@
+//! `TriageModel`: one provider quota.
+
+use garde::Validate;
+use kube::{CustomResource, core::Rule};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::TriageModelStatus;
+
+/// One provider quota, shared by every queue that names it.
+#[derive(CustomResource, JsonSchema, Validate, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "triagequeue.dev",
+    version = "v1alpha1",
+    kind = "TriageModel",
+    shortname = "tm",
+    category = "triage",
+    namespaced,
+    status = "TriageModelStatus",
+    doc = "A model endpoint and its quota, shared by every TriageQueue that names it.",
+    printcolumn = r#"{"name":"Model","type":"string","jsonPath":".spec.model"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"In flight","type":"integer","jsonPath":".status.inFlight"}"#,
+    printcolumn = r#"{"name":"Limit","type":"string","jsonPath":".status.limit"}"#,
+    printcolumn = r#"{"name":"Tokens today","type":"integer","jsonPath":".status.tokensToday"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct TriageModelSpec {
+    /// The API that the endpoint speaks. `OpenAI` covers compatible servers too.
+    #[serde(default)]
+    pub api: Dialect,
+    /// Where the API is, such as `https://api.openai.com/v1`. It cannot hold a user or password.
+    #[garde(length(max = 2048))]
+    #[schemars(extend("x-kubernetes-validations" = [Rule::new(r"self.matches('^https?://[^/@?#\\s]+([/?][^#\\s]*)?$')")
+        .message("must be an http or https URL without a user, password or fragment")]))]
+    pub base_url: String,
+    /// The provider's name for the model; on Azure, the deployment.
+    #[garde(length(min = 1, max = 256))]
+    pub model: String,
+    /// The Secret that holds the API key. Workers mount it and reread it when it changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(dive)]
+    pub api_key_secret_ref: Option<SecretKeyRef>,
+    /// The provider's limits, which hold over all queues and pods. What is not declared is learned.
+    #[serde(default)]
+    #[garde(dive)]
+    pub limits: Limits,
+    /// The most tokens in a prompt. Larger evidence is reduced, and the verdict says so.
+    #[serde(default = "default_max_input_tokens")]
+    #[garde(range(min = 512, max = 2_000_000))]
+    pub max_input_tokens: u32,
+    /// The most tokens in a reply, reasoning included. OpenAI and Azure charge all of it to the rate limit.
+    #[serde(default = "default_max_output_tokens")]
+    #[garde(range(min = 16, max = 1_000_000))]
+    pub max_output_tokens: u32,
+    /// Fields merged into each request, such as `temperature` or `reasoning_effort`.
+    #[serde(default)]
+    #[schemars(schema_with = "any_object")]
+    pub extra_body: Map<String, Value>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+pub enum Dialect {
+    #[default]
+    OpenAI,
+    AzureOpenAI,
+    Anthropic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Validate)]
+pub struct SecretKeyRef {
+    /// The Secret's name, in this namespace.
+    #[garde(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The entry of the Secret that holds the key.
+    #[serde(default = "default_secret_key")]
+    #[garde(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
+    pub key: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    /// The most calls at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(range(min = 1, max = 100_000))]
+    pub concurrency: Option<u32>,
+    /// The most calls in a minute. They are spaced evenly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(range(min = 1, max = 100_000_000))]
+    pub requests_per_minute: Option<u32>,
+    /// The most tokens in a minute, counted as the provider counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(range(min = 1, max = 1_000_000_000_000_i64))]
+    pub tokens_per_minute: Option<i64>,
+    /// A spending cap for each UTC day. Once it is reached work waits, and status says why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(range(min = 1, max = 1_000_000_000_000_i64))]
+    pub tokens_per_day: Option<i64>,
+}
+
+impl TriageModelSpec {
+    /// A model with every default.
+    pub fn new(base_url: &str, model: &str) -> Self {
+        Self {
+            api: Dialect::default(),
+            base_url: base_url.to_owned(),
+            model: model.to_owned(),
+            api_key_secret_ref: None,
+            limits: Limits::default(),
+            max_input_tokens: default_max_input_tokens(),
+            max_output_tokens: default_max_output_tokens(),
+            extra_body: Map::new(),
+        }
+    }
+}
+
+fn default_max_input_tokens() -> u32 {
+    8000
+}
+
+fn default_max_output_tokens() -> u32 {
+    2048
+}
+
+fn default_secret_key() -> String {
+    "api-key".into()
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

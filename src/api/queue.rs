@@ -1,0 +1,313 @@
+//! `TriageQueue`: a queue with a valve.
+
+use std::collections::BTreeMap;
+
+use garde::Validate;
+use k8s_openapi::api::core::v1::{Affinity, ResourceRequirements, Toleration};
+use kube::{CustomResource, core::Rule};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Period, TriageQueueStatus, duration::between};
+
+/// How a queue's incidents are triaged, and by how many pods.
+#[derive(
+    CustomResource, JsonSchema, Validate, Clone, Debug, Default, PartialEq, Serialize, Deserialize,
+)]
+#[kube(
+    group = "triagequeue.dev",
+    version = "v1alpha1",
+    kind = "TriageQueue",
+    shortname = "tq",
+    category = "triage",
+    namespaced,
+    status = "TriageQueueStatus",
+    doc = "A queue of incidents with a valve, served by worker pods that follow its depth.",
+    validation = Rule::new("size(self.metadata.name) <= 63").message("metadata.name must be at most 63 characters"),
+    validation = Rule::new("!has(self.spec.backlog) || self.spec.backlog.queue != self.metadata.name")
+        .message("spec.backlog.queue must name another queue"),
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#,
+    printcolumn = r#"{"name":"Waiting","type":"integer","jsonPath":".status.waiting"}"#,
+    printcolumn = r#"{"name":"In flight","type":"string","jsonPath":".status.valve"}"#,
+    printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.replicas"}"#,
+    printcolumn = r#"{"name":"PWQD","type":"string","jsonPath":".status.pwqd"}"#,
+    printcolumn = r#"{"name":"Rate","type":"string","jsonPath":".status.rate"}"#,
+    printcolumn = r#"{"name":"Drain","type":"string","jsonPath":".status.timeToDrain"}"#,
+    printcolumn = r#"{"name":"Limited by","type":"string","jsonPath":".status.limitedBy","priority":1}"#,
+    printcolumn = r#"{"name":"Model","type":"string","jsonPath":".spec.modelRef.name","priority":1}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct TriageQueueSpec {
+    /// The TriageModel that judges this queue's incidents.
+    #[garde(dive)]
+    pub model_ref: ModelRef,
+    /// A higher priority takes the model's capacity first. Lower ones still get one start in ten.
+    #[serde(default)]
+    pub priority: i32,
+    /// How many incidents may be in flight.
+    #[serde(default)]
+    #[garde(dive)]
+    pub valve: Valve,
+    /// How a worker takes incidents.
+    #[serde(default)]
+    #[garde(dive)]
+    pub batch: Batch,
+    /// The longest that a worker goes without looking for work.
+    #[serde(default)]
+    pub polling: Polling,
+    /// What happens to an incident whose attempt fails.
+    #[serde(default)]
+    #[garde(dive)]
+    pub retry: Retry,
+    /// When the queue stops calling a model that is failing.
+    #[serde(default)]
+    #[garde(dive)]
+    pub emergency_stop: EmergencyStop,
+    /// How alerts become incidents.
+    #[serde(default)]
+    #[garde(dive)]
+    pub grouping: Grouping,
+    /// Sends old alerts to another queue, so that they do not delay live ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(dive)]
+    pub backlog: Option<Backlog>,
+    /// Alerts below this severity are stored and not triaged. Unset, all are triaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity_floor: Option<SeverityFloor>,
+    /// What the model is asked.
+    #[serde(default)]
+    #[garde(dive)]
+    pub prompt: PromptSettings,
+    /// How the number of pods follows per-worker queue depth (PWQD).
+    #[serde(default)]
+    #[garde(dive)]
+    pub scaling: Scaling,
+    /// The size and placement of worker pods. A change rolls them.
+    #[serde(default)]
+    #[garde(dive)]
+    pub worker: WorkerSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Validate)]
+pub struct ModelRef {
+    /// The TriageModel's name, in this namespace.
+    #[garde(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+/// Declares a group of settings with each default beside its field.
+macro_rules! settings {
+    (
+        $(#[$($meta:tt)*])*
+        $name:ident { $($(#[$($field_meta:tt)*])* $field:ident: $type:ty = $default:expr,)* }
+    ) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Validate)]
+        #[serde(default, rename_all = "camelCase")]
+        #[garde(allow_unvalidated)]
+        $(#[$($meta)*])*
+        pub struct $name { $($(#[$($field_meta)*])* pub $field: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
+}
+
+settings! {
+    Valve {
+        /// The most incidents in flight, over all pods together.
+        #[garde(range(min = 1, max = 10_000))]
+        concurrency: u32 = 3,
+        /// Starts nothing new. What is in flight finishes.
+        paused: bool = false,
+    }
+}
+
+settings! {
+    Batch {
+        /// The most incidents in one batch, and in one claim.
+        #[garde(range(min = 1, max = 1000))]
+        size: u32 = 10,
+        /// `Rolling` opens the next batch at once. `Barrier` waits for the whole batch, then sleeps `polling.busy`.
+        mode: BatchMode = BatchMode::Rolling,
+        /// An incident that takes longer is cut off and retried. Waiting for quota does not count.
+        #[schemars(extend("x-kubernetes-validations" = [between("10ms", "10m")]))]
+        item_timeout: Period = Period::secs(60),
+        /// A batch starts no new incident after this long. What it did not start is no failure.
+        #[schemars(extend("x-kubernetes-validations" = [between("10ms", "24h")]))]
+        deadline: Period = Period::secs(90),
+    }
+}
+
+settings! {
+    Polling {
+        /// While work waits or is in flight.
+        #[schemars(extend("x-kubernetes-validations" = [between("1ms", "1h")]))]
+        busy: Period = Period::secs(5),
+        /// While the queue is empty.
+        #[schemars(extend("x-kubernetes-validations" = [between("1ms", "1h")]))]
+        idle: Period = Period::secs(60),
+    }
+}
+
+settings! {
+    Retry {
+        /// Failed attempts before the verdict is `needs_review`. Throttling and outages cost none.
+        #[garde(range(min = 1, max = 100))]
+        max_attempts: u32 = 5,
+        /// The wait after the first failed attempt. It doubles with each further one.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
+        backoff: Period = Period::secs(10),
+        /// The longest wait between attempts.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
+        max_backoff: Period = Period::secs(600),
+    }
+}
+
+settings! {
+    EmergencyStop {
+        /// After this many failed first attempts in a row, the queue stops unless a canary prompt succeeds.
+        #[garde(range(min = 1, max = 100_000))]
+        consecutive_failures: u32 = 10,
+        /// The time between canary prompts while stopped. The first that succeeds reopens the queue.
+        #[schemars(extend("x-kubernetes-validations" = [between("10ms", "24h")]))]
+        probe_after: Period = Period::secs(30),
+    }
+}
+
+settings! {
+    Grouping {
+        /// `Entity` groups by host, else user, else source address, else rule. `None` makes one incident per alert.
+        by: GroupBy = GroupBy::Entity,
+        /// An incident takes alerts within this time of its first, by event time.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "720h")]))]
+        window: Period = Period::secs(900),
+        /// How long a new incident gathers alerts before it can be claimed.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
+        wait: Period = Period::secs(10),
+        /// A follow-up with no new rule or higher severity waits until this long after the earlier incident's first event.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "720h")]))]
+        repeat_after: Period = Period::secs(300),
+        /// The most alerts in one incident.
+        #[garde(range(min = 1, max = 10_000))]
+        max_alerts: u32 = 500,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct Backlog {
+    /// The TriageQueue that takes old alerts.
+    #[garde(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub queue: String,
+    /// An alert is old when its event time is further back than this.
+    #[serde(default = "one_hour")]
+    #[schemars(extend("x-kubernetes-validations" = [between("1s", "87600h")]))]
+    pub older_than: Period,
+}
+
+fn one_hour() -> Period {
+    Period::secs(3600)
+}
+
+settings! {
+    PromptSettings {
+        /// `Single` asks once. `VerdictThenRationale` asks twice in one slot, each call counted against the rate limits.
+        calls: Calls = Calls::Single,
+        /// Added to the built-in instructions, for every tenant.
+        #[garde(length(max = 32_768))]
+        instructions: String = String::new(),
+    }
+}
+
+settings! {
+    #[schemars(extend("x-kubernetes-validations" = [Rule::new("self.minReplicas <= self.maxReplicas")
+        .message("minReplicas must not be above maxReplicas")]))]
+    Scaling {
+        /// The fewest pods. With 0, an idle queue has none and one waiting incident wakes a pod.
+        #[garde(range(min = 0, max = 1000))]
+        min_replicas: u32 = 1,
+        /// The most pods. The valve and the model's limits may hold the number lower.
+        #[garde(range(min = 1, max = 1000))]
+        max_replicas: u32 = 16,
+        /// Pods double while PWQD, the due incidents per pod, stays above this.
+        #[garde(range(min = 0.0, max = 1_000_000.0))]
+        threshold: f64 = 2.0,
+        /// Samples in a row above the threshold before pods double.
+        #[garde(range(min = 1, max = 1000))]
+        consecutive_samples: u32 = 3,
+        /// The time between samples.
+        #[schemars(extend("x-kubernetes-validations" = [between("10ms", "1h")]))]
+        sample_interval: Period = Period::secs(2),
+        /// How long PWQD must stay calm before pods start to go.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
+        hold: Period = Period::secs(60),
+        /// After the hold, pods halve in this time.
+        #[schemars(extend("x-kubernetes-validations" = [between("10ms", "24h")]))]
+        half_life: Period = Period::secs(60),
+    }
+}
+
+settings! {
+    WorkerSettings {
+        /// Incidents that one pod works on at once.
+        #[garde(range(min = 1, max = 1024))]
+        slots: u32 = 4,
+        /// Replaces the chart's resources for the worker container.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        resources: Option<ResourceRequirements> = None,
+        /// The pods' node selector.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        node_selector: Option<BTreeMap<String, String>> = None,
+        /// The pods' tolerations.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tolerations: Option<Vec<Toleration>> = None,
+        /// The pods' affinity.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        affinity: Option<Affinity> = None,
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
+pub enum BatchMode {
+    Rolling,
+    Barrier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum GroupBy {
+    Entity,
+    Rule,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Calls {
+    Single,
+    VerdictThenRationale,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SeverityFloor {
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+impl TriageQueueSpec {
+    /// A queue with every default.
+    pub fn new(model: &str) -> Self {
+        Self {
+            model_ref: ModelRef { name: model.into() },
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What several commands share.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use comfy_table::{ContentArrangement, Table, presets};
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api::Manifests,
+    store::{Database, Store},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    #[default]
+    Table,
+    Json,
+}
+
+/// For a command that only uses the database: it must be there, with this binary's schema.
+pub async fn open_store(database: Database) -> Result<Store> {
+    let store = Store::open(database, 4)?;
+    store.check().await?;
+    Ok(store)
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        serde_json::to_string_pretty(value)?
+    )?)
+}
+
+/// Prints a table whose cells may hold anybody's text.
+pub fn print_table<R: IntoIterator<Item = String>>(
+    header: &[&str],
+    rows: impl IntoIterator<Item = R>,
+) -> Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header);
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| printable(&cell)));
+    }
+    table.column_iter_mut().for_each(|column| {
+        column.set_padding((0, 2));
+    });
+    Ok(writeln!(io::stdout(), "{}", table.trim_fmt())?)
+}
+
+/// The text without the characters that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(acts, " ")
+}
+
+/// To the second, such as `1m 30s`.
+pub fn rough(duration: Duration) -> String {
+    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
+}
+
+/// A clap parser for `2h` (ago), `2026-01-31` (UTC) or an RFC 3339 time.
+pub fn parse_moment(text: &str) -> Result<DateTime<Utc>> {
+    let ago = || {
+        Utc::now().checked_sub_signed(
+            chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?,
+        )
+    };
+    let day = || {
+        Some(
+            text.parse::<NaiveDate>()
+                .ok()?
+                .and_time(NaiveTime::MIN)
+                .and_utc(),
+        )
+    };
+    text.parse().ok().or_else(day).or_else(ago).ok_or_else(|| {
+        anyhow!(
+            "expected a time ago such as 2h, a date such as 2026-01-31, or 2026-01-31T08:00:00Z"
+        )
+    })
+}
+
+/// Cancelled by the first SIGTERM or Ctrl-C. A second Ctrl-C ends the process.
+pub fn shutdown_signal() -> Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let token = CancellationToken::new();
+    let trigger = token.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        trigger.cancel();
+        interrupt.recv().await;
+        std::process::exit(130);
+    });
+    Ok(token)
+}
+
+/// Reads files, and the YAML and JSON files of folders, as `kubectl apply -f` does. `-` is standard input.
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
+    let mut manifests = Manifests::default();
+    for path in paths {
+        for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let text =
+                read_text(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            manifests
+                .add(&text)
+                .with_context(|| file.display().to_string())?;
+        }
+    }
+    Ok(manifests)
+}
+
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path.read_dir()?.map(|entry| Ok(entry?.path()));
+    let mut files = entries.collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|end| file.extension().is_some_and(|e| e == *end))
+    });
+    files.sort();
+    Ok(files)
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let bytes: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
+    io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(bytes))
+}

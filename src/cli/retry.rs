@@ -1,0 +1,62 @@
+//! `triage retry`
+
+use chrono::{DateTime, Utc};
+use indicatif::{ProgressBar, ProgressIterator};
+use serde_json::json;
+
+use super::common::{Output, open_store, parse_moment, print_json};
+use crate::store::{Database, RetryFilter};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this queue
+    #[arg(long)]
+    queue: Option<String>,
+    /// Only this tenant
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Only failures for this reason
+    #[arg(long, value_parser = ["refused", "too_large", "malformed", "transient", "timeout", "lease_lost"])]
+    reason: Option<String>,
+    /// Only failures from this time on: 2h, 2026-01-31 or 2026-01-31T08:00:00Z
+    #[arg(long, value_parser = parse_moment)]
+    since: Option<DateTime<Utc>>,
+    /// Only failures before this time
+    #[arg(long, value_parser = parse_moment)]
+    until: Option<DateTime<Utc>>,
+    /// Count them and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let store = open_store(args.database).await?;
+    let filter = RetryFilter {
+        queue: args.queue,
+        tenant: args.tenant,
+        reason: args.reason,
+        since: args.since,
+        until: args.until,
+    };
+    let failed = store.failed_incidents(&filter).await?;
+    let mut retried = 0;
+    if !args.dry_run {
+        let steps = failed.chunks(1000);
+        let bar = ProgressBar::new(steps.len() as u64);
+        for step in steps.progress_with(bar) {
+            retried += store.send_round_again(step).await?;
+        }
+    }
+    match args.output {
+        Output::Json => print_json(&json!({"failed": failed.len(), "retried": retried}))?,
+        Output::Table => println!(
+            "{} failed incidents match; {retried} sent round again.",
+            failed.len()
+        ),
+    }
+    Ok(())
+}

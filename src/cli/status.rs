@@ -1,0 +1,118 @@
+//! `triage status`
+
+use serde_json::{Value, json};
+
+use super::common::{Output, open_store, print_json, print_table, printable, rough};
+use crate::store::{Database, ModelSample, QueueSample};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let store = open_store(args.database).await?;
+    let mut queues = store.sample_queues().await?;
+    queues.retain(|sample| sample.queue.attended || sample.waiting + sample.in_flight > 0);
+    let mut models = store.sample_models().await?;
+    models.retain(|model| model.row.attended);
+    if args.output == Output::Json {
+        return print_json(&json!({
+            "queues": queues.iter().map(queue_json).collect::<Vec<_>>(),
+            "models": models.iter().map(model_json).collect::<Vec<_>>(),
+        }));
+    }
+    print_table(
+        &[
+            "QUEUE",
+            "STATE",
+            "WAITING",
+            "OLDEST",
+            "IN FLIGHT",
+            "REPLICAS",
+            "RATE",
+            "DRAIN",
+            "DECIDED",
+        ],
+        queues.iter().map(queue_row),
+    )?;
+    println!();
+    print_table(
+        &["MODEL", "IN FLIGHT", "TOKENS TODAY", "LIMIT"],
+        models.iter().map(model_row),
+    )?;
+    println!();
+    for sample in &queues {
+        println!("{}: {}", sample.queue.name, printable(&sample.explain()));
+    }
+    Ok(())
+}
+
+fn queue_row(sample: &QueueSample) -> [String; 9] {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    [
+        sample.queue.name.clone(),
+        sample.state().into(),
+        format!(
+            "{}{}",
+            if sample.estimated { "~" } else { "" },
+            sample.waiting
+        ),
+        or_dash(sample.oldest_wait().map(rough)),
+        format!(
+            "{}/{}",
+            sample.in_flight, sample.queue.spec.valve.concurrency
+        ),
+        or_dash(sample.replicas.map(|count| count.to_string())),
+        format!("{:.1}/min", sample.verdicts_per_minute),
+        or_dash(sample.time_to_drain().map(rough)),
+        sample.verdicts_total.to_string(),
+    ]
+}
+
+fn model_row(model: &ModelSample) -> [String; 4] {
+    [
+        model.row.name.clone(),
+        model.in_flight.to_string(),
+        model.tokens_today.to_string(),
+        model.limit_in_force(),
+    ]
+}
+
+fn queue_json(sample: &QueueSample) -> Value {
+    json!({
+        "name": sample.queue.name,
+        "model": sample.queue.spec.model_ref.name,
+        "state": sample.state(),
+        "paused": sample.paused,
+        "hold": sample.queue.hold.as_ref().filter(|hold| hold.in_force(sample.at)),
+        "waiting": sample.waiting,
+        "due": sample.due,
+        "estimated": sample.estimated,
+        "oldest_wait_seconds": sample.oldest_wait().map(|wait| wait.as_secs()),
+        "in_flight": sample.in_flight,
+        "valve": sample.queue.spec.valve.concurrency,
+        "replicas": sample.replicas,
+        "verdicts_per_minute": sample.verdicts_per_minute,
+        "drain_seconds": sample.time_to_drain().map(|time| time.as_secs()),
+        "decided": sample.verdicts_total,
+        "limited_by": sample.bottleneck(),
+        "message": sample.explain(),
+    })
+}
+
+fn model_json(model: &ModelSample) -> Value {
+    json!({
+        "name": model.row.name,
+        "in_flight": model.in_flight,
+        "tokens_today": model.tokens_today,
+        "limit": model.limit_in_force(),
+        "learned_concurrency": model.learned_concurrency,
+        "requests_per_minute": model.requests_per_minute,
+        "tokens_per_minute": model.tokens_per_minute,
+        "throttled": model.throttled,
+    })
+}

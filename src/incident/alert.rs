@@ -1,0 +1,55 @@
+//! One alert, whatever tool wrote it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Alert {
+    /// The sender's own id, where the format has one.
+    pub external_id: Option<String>,
+    pub format: &'static str,
+    pub event_time: Option<DateTime<Utc>>,
+    pub severity: Severity,
+    pub rule: String,
+    pub title: String,
+    pub entities: Entities,
+    /// The original, as JSON text.
+    pub payload: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entities {
+    pub host: Option<String>,
+    pub user: Option<String>,
+    pub source_ip: Option<String>,
+}
+
+/// Stored as its number.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::FromRepr,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[repr(i16)]
+pub enum Severity {
+    Info = 0,
+    Low = 1,
+    #[default]
+    Medium = 2,
+    High = 3,
+    Critical = 4,
+}

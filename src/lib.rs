@@ -1,0 +1,21 @@
+//! LLM triage of security incidents, within a model's quota. `docs/architecture.md` is the map.
+
+#![forbid(unsafe_code)]
+
+pub mod alerts;
+pub mod api;
+pub mod cli;
+pub mod eval;
+pub mod export;
+pub mod gateway;
+pub mod incident;
+pub mod ingest;
+pub mod llm;
+pub mod local;
+pub mod operator;
+pub mod scaler;
+pub mod simulator;
+pub mod store;
+pub mod telemetry;
+pub mod valves;
+pub mod worker;

@@ -1,0 +1,4 @@
+//! Stand-ins: a model provider, and a worker pool under scaling rules.
+
+pub mod provider;
+pub mod scaling;

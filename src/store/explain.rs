@@ -1,0 +1,170 @@
+//! A sample in plain words: what keeps a queue from going faster, and which field to change.
+
+use serde::Serialize;
+
+use super::{ModelSample, QueueSample};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Bottleneck {
+    Unattended,
+    NoModel,
+    Paused,
+    EmergencyStop,
+    Valve,
+    Pods,
+    /// The model's declared concurrency.
+    Concurrency,
+    Requests,
+    Tokens,
+    DailyTokens,
+    /// A limit learned from the provider's refusals.
+    Provider,
+    /// It is another queue's turn.
+    Priority,
+}
+
+impl QueueSample {
+    /// `None` when nothing due is kept waiting.
+    pub fn bottleneck(&self) -> Option<Bottleneck> {
+        let held_back = self.held_back_by.as_deref().and_then(|by| by.parse().ok());
+        Some(match &self.model {
+            _ if !self.queue.attended => Bottleneck::Unattended,
+            _ if self.paused => Bottleneck::Paused,
+            None => Bottleneck::NoModel,
+            Some(model) if !model.row.attended => Bottleneck::NoModel,
+            _ if self.stop_reason.is_some() => Bottleneck::EmergencyStop,
+            Some(model) if model.refusing && self.waiting > 0 => Bottleneck::Provider,
+            _ if self.due == 0 => return None,
+            _ if self.in_flight >= self.queue.spec.valve.concurrency.into() => Bottleneck::Valve,
+            _ => held_back.unwrap_or(Bottleneck::Pods),
+        })
+    }
+
+    /// The state in one word.
+    pub fn state(&self) -> &'static str {
+        match self.bottleneck() {
+            Some(Bottleneck::Unattended) => "Unattended",
+            Some(Bottleneck::NoModel) => "NoModel",
+            Some(Bottleneck::Paused) => "Paused",
+            Some(Bottleneck::EmergencyStop) => "Stopped",
+            Some(Bottleneck::Provider | Bottleneck::DailyTokens) => "Throttled",
+            None if self.waiting + self.in_flight == 0 => "Idle",
+            _ => "Running",
+        }
+    }
+
+    /// The same words for as long as the cause is the same, so that status does not churn.
+    pub fn explain(&self) -> String {
+        let spec = &self.queue.spec;
+        let model = &spec.model_ref.name;
+        let Some(bottleneck) = self.bottleneck() else {
+            return match (self.waiting, self.in_flight) {
+                (0, 0) => "Nothing waits.",
+                (0, _) => "Keeping up.",
+                _ => "Keeping up: what waits is gathering alerts (spec.grouping) or backing off (spec.retry).",
+            }
+            .into();
+        };
+        let model_limit = |what: &str, field: &str| {
+            format!(
+                "Model {model} is at its limit of {what}. If the provider allows more, raise spec.limits.{field} of the TriageModel."
+            )
+        };
+        match bottleneck {
+            Bottleneck::Unattended => {
+                "Its TriageQueue was deleted. Its incidents are kept: apply it again to resume them.".into()
+            }
+            Bottleneck::NoModel => {
+                format!("There is no TriageModel {model}. Apply it, or change spec.modelRef.name.")
+            }
+            Bottleneck::Paused => match self.queue.hold.as_ref().filter(|hold| hold.in_force(self.at)) {
+                Some(hold) => format!("Held by {}: {}. `triage resume` lifts the hold.", hold.by, hold.reason),
+                None => "Paused by spec.valve.paused.".into(),
+            },
+            Bottleneck::EmergencyStop => format!(
+                "Stopped because model {model} is failing: {}. It resumes by itself once a probe succeeds (spec.emergencyStop.probeAfter).",
+                self.stop_reason.as_deref().unwrap_or_default().trim_end_matches('.')
+            ),
+            Bottleneck::Valve => format!(
+                "The valve of {} is full. Raise spec.valve.concurrency.",
+                spec.valve.concurrency
+            ),
+            Bottleneck::Pods => self.explain_pods().into(),
+            Bottleneck::Concurrency => model_limit("calls at once", "concurrency"),
+            Bottleneck::Requests => model_limit("requests a minute", "requestsPerMinute"),
+            Bottleneck::Tokens => {
+                model_limit("tokens a minute", "tokensPerMinute")
+                    + " A lower spec.maxOutputTokens reserves less for each call."
+            }
+            Bottleneck::DailyTokens => format!(
+                "Model {model} has reached its daily cap. Work waits for midnight UTC, or raise spec.limits.tokensPerDay of the TriageModel."
+            ),
+            Bottleneck::Provider => format!(
+                "The provider of model {model} sets the pace: its limit is learned from the calls that it accepts and refuses. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
+            ),
+            Bottleneck::Priority => {
+                format!("Other queues go first on model {model}. To change that, raise spec.priority.")
+            }
+        }
+    }
+
+    fn explain_pods(&self) -> &'static str {
+        let spec = &self.queue.spec;
+        let replicas = i64::from(self.replicas.unwrap_or(0));
+        if spec.batch.mode == crate::api::BatchMode::Barrier
+            && self.in_flight < replicas * i64::from(spec.worker.slots)
+        {
+            "Workers wait between batches. Set spec.batch.mode to Rolling, or lower spec.polling.busy."
+        } else if self.in_flight == 0 {
+            "No worker is taking work yet. If that lasts, check that the operator or `triage run` is up and that pods can start."
+        } else if replicas >= spec.scaling.max_replicas.into() {
+            "Every worker is busy. Raise spec.scaling.maxReplicas or spec.worker.slots."
+        } else {
+            "Every worker is busy. More are added while PWQD stays above spec.scaling.threshold."
+        }
+    }
+}
+
+impl ModelSample {
+    /// The limits in force, such as `12 at once (learned), 500 requests/min`.
+    pub fn limit_in_force(&self) -> String {
+        let declared = &self.row.spec.limits;
+        let describe = |unit: &str, declared: Option<i64>, found: Option<i64>| {
+            let least = declared.into_iter().chain(found).min()?;
+            let learned = if Some(least) == declared {
+                ""
+            } else {
+                " (learned)"
+            };
+            Some(format!("{least} {unit}{learned}"))
+        };
+        let parts: Vec<_> = [
+            describe(
+                "at once",
+                declared.concurrency.map(i64::from),
+                self.learned_concurrency.map(i64::from),
+            ),
+            describe(
+                "requests/min",
+                declared.requests_per_minute.map(i64::from),
+                self.requests_per_minute.map(i64::from),
+            ),
+            describe(
+                "tokens/min",
+                declared.tokens_per_minute,
+                self.tokens_per_minute,
+            ),
+            describe("tokens/day", declared.tokens_per_day, None),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        if parts.is_empty() {
+            "none known".into()
+        } else {
+            parts.join(", ")
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A day of samples, for charts.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sqlx::FromRow;
+
+use super::{QueueSample, Result, Store};
+
+#[derive(Clone, Debug, PartialEq, FromRow, Serialize)]
+pub struct HistoryPoint {
+    pub queue: String,
+    pub at: DateTime<Utc>,
+    pub waiting: i64,
+    pub in_flight: i32,
+    pub replicas: i32,
+    pub verdicts_per_minute: f64,
+    pub throttled_per_minute: f64,
+}
+
+impl Store {
+    /// Call it with every sample: it keeps one in ten seconds, and each change of replicas.
+    pub async fn record_history(&self, samples: &[(&QueueSample, u32)]) -> Result<()> {
+        let points: Vec<_> = samples
+            .iter()
+            .map(|(sample, replicas)| {
+                serde_json::json!({
+                    "queue": sample.queue.name, "at": sample.at, "replicas": replicas,
+                    "waiting": sample.waiting, "in_flight": sample.in_flight,
+                    "verdicts_total": sample.verdicts_total, "throttled_total": sample.throttled_total,
+                })
+            })
+            .collect();
+        sqlx::query(
+            "WITH added AS (
+                 INSERT INTO triage.queue_history
+                 SELECT p.* FROM jsonb_populate_recordset(NULL::triage.queue_history, $1) p
+                 WHERE p.replicas IS DISTINCT FROM (
+                     SELECT h.replicas FROM triage.queue_history h
+                     WHERE h.queue = p.queue AND h.at > p.at - interval '10 seconds' ORDER BY h.at DESC LIMIT 1)
+                 ON CONFLICT DO NOTHING RETURNING queue
+             )
+             DELETE FROM triage.queue_history
+             WHERE queue = ANY (ARRAY(SELECT queue FROM added)) AND at < now() - interval '1 day'",
+        )
+        .bind(sqlx::types::Json(points))
+        .execute(&self.pool)
+        .await?;
+        Ok(())
+    }
+
+    /// Every queue's last `span`, in at most about 240 points each, oldest first.
+    pub async fn history(&self, span: Duration) -> Result<Vec<HistoryPoint>> {
+        let query = sqlx::query_as(
+            "SELECT q.name AS queue, h.at, h.waiting, h.in_flight, h.replicas,
+                    coalesce((h.verdicts_total - lag(h.verdicts_total) OVER w) * 60
+                             / date_part('epoch', h.at - lag(h.at) OVER w), 0) AS verdicts_per_minute,
+                    coalesce((h.throttled_total - lag(h.throttled_total) OVER w) * 60
+                             / date_part('epoch', h.at - lag(h.at) OVER w), 0) AS throttled_per_minute
+             FROM triage.queues q CROSS JOIN LATERAL (
+                 SELECT DISTINCT ON (floor(date_part('epoch', at) * 240 / $1)) *
+                 FROM triage.queue_history WHERE queue = q.name AND at > now() - make_interval(secs => $1)
+                 ORDER BY floor(date_part('epoch', at) * 240 / $1), at DESC
+             ) h
+             WINDOW w AS (PARTITION BY q.name ORDER BY h.at)
+             ORDER BY q.name, h.at",
+        );
+        let seconds = span.as_secs_f64().max(1.0);
+        Ok(query.bind(seconds).fetch_all(&self.pool).await?)
+    }
+}

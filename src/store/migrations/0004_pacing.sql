@@ -1,0 +1,139 @@
+-- A model's shared limits, as functions from state to state. They read no table and no clock.
+
+-- The limits a minute that pacing follows. Two percent is left for jitter on the way to the provider.
+CREATE FUNCTION triage.request_rate(s triage.model_state, m triage.models) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 0.98 * least(m.requests_per_minute, s.advertised_requests)::float8;
+
+-- One call's worth is left too, since the last call of a minute is charged whole.
+CREATE FUNCTION triage.token_rate(s triage.model_state, m triage.models, tokens integer) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN least(m.tokens_per_minute, s.advertised_tokens)::float8
+    * greatest(0.5, least(0.98, 1 - tokens / least(m.tokens_per_minute, s.advertised_tokens)::float8));
+
+CREATE FUNCTION triage.next_start(s triage.model_state) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN greatest(s.next_request_at, s.next_tokens_at, s.next_spaced_at, s.paused_until);
+
+CREATE FUNCTION triage.paced_by(s triage.model_state) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE triage.next_start(s)
+    WHEN s.next_request_at THEN 'requests' WHEN s.next_tokens_at THEN 'tokens' ELSE 'provider' END;
+
+CREATE FUNCTION triage.utc_day(at timestamptz) RETURNS date
+LANGUAGE sql IMMUTABLE
+RETURN (at AT TIME ZONE 'UTC')::date;
+
+CREATE FUNCTION triage.tokens_on(s triage.model_state, at timestamptz) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN s.day >= triage.utc_day(at) THEN s.day_tokens ELSE 0 END;
+
+CREATE FUNCTION triage.over_daily_cap(s triage.model_state, m triage.models, at timestamptz, tokens integer)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN m.tokens_per_day IS NOT NULL AND triage.tokens_on(s, at) + tokens > m.tokens_per_day;
+
+-- Books a call that starts at the given time. Time left unused is not saved up, so there are no bursts.
+CREATE FUNCTION triage.book_start(s triage.model_state, m triage.models, at timestamptz, tokens integer)
+RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    covered float8;
+BEGIN
+    s.starts := s.starts + 1;
+    s.day_tokens := triage.tokens_on(s, at) + tokens;
+    s.day := greatest(s.day, triage.utc_day(at));
+    IF least(m.requests_per_minute, s.advertised_requests) IS NOT NULL THEN
+        s.next_request_at := at + interval '1 minute' / triage.request_rate(s, m);
+    END IF;
+    IF least(m.tokens_per_minute, s.advertised_tokens) IS NOT NULL THEN
+        covered := least(s.token_credit, tokens);
+        s.token_credit := s.token_credit - covered;
+        s.next_tokens_at := at + interval '1 minute' * ((tokens - covered) / triage.token_rate(s, m, tokens));
+    END IF;
+    -- The unknown limit may be on rate as well as on calls at once, so spread the window over a call's time.
+    IF s.learned_window < coalesce(m.concurrency, 'infinity'::float8) THEN
+        s.next_spaced_at := at + interval '0.8 seconds' * (coalesce(s.mean_latency, 1) / s.learned_window);
+    END IF;
+    RETURN s;
+END $$;
+
+-- Replaces a reservation by what the provider charged to the minute, and what was spent of the day.
+CREATE FUNCTION triage.settle_tokens(
+    s triage.model_state, m triage.models, started timestamptz, reserved integer, charged integer, spent integer
+) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF least(m.tokens_per_minute, s.advertised_tokens) IS NOT NULL THEN
+        -- Capped, or refunds saved up through a quiet hour would come out as one burst.
+        s.token_credit := least(s.token_credit + reserved - charged, 2.0 * reserved);
+    END IF;
+    IF s.day = triage.utc_day(started) THEN
+        s.day_tokens := greatest(0, s.day_tokens - reserved + spent);
+    END IF;
+    RETURN s;
+END $$;
+
+-- Probes upward, but only while the learned limit is what holds work back.
+CREATE FUNCTION triage.learn_from_answer(
+    s triage.model_state, at timestamptz, latency float8, tokens float8, limit_binds boolean
+) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    s.mean_latency := coalesce(0.9 * s.mean_latency + 0.1 * latency, latency);
+    s.mean_tokens := coalesce(0.9 * s.mean_tokens + 0.1 * tokens, tokens);
+    s.last_answered_at := at;
+    IF s.learned_window IS NULL THEN
+        s.ramp := s.ramp + limit_binds::integer;
+        RETURN s;
+    END IF;
+    s.answers_since_refusal := s.answers_since_refusal + 1;
+    IF s.answers_since_refusal >= 1000 THEN
+        s.ramp := greatest(8, s.learned_window);
+        s.learned_window := NULL;
+    ELSIF limit_binds THEN
+        -- One more call for 25 answers; faster once the limit has plainly been raised.
+        s.learned_window := s.learned_window
+            + least(0.5, 0.04 * greatest(1, s.answers_since_refusal / 50.0::float8) ^ 2);
+    END IF;
+    RETURN s;
+END $$;
+
+-- One refusal lowers the window. Refusals in a row mean that nothing gets through: every pod pauses.
+CREATE FUNCTION triage.learn_from_refusal(
+    s triage.model_state, at timestamptz, start_number bigint, in_flight integer, retry_after float8
+) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF abs(start_number - s.last_refused_start) = 1 THEN
+        s.refusals_in_a_row := s.refusals_in_a_row + (at >= s.paused_until)::integer;
+        s.paused_until := greatest(s.paused_until, at + interval '1 second'
+            * least(60, coalesce(retry_after, 0.125 * 2 ^ least(s.refusals_in_a_row, 10))));
+        s.learned_window := coalesce(s.learned_window, greatest(1, in_flight));
+    ELSE
+        s.refusals_in_a_row := 0;
+        s.learned_window := greatest(1, least(s.learned_window - 1, in_flight));
+    END IF;
+    s.last_refused_start := greatest(s.last_refused_start, start_number);
+    s.last_refused_at := at;
+    s.answers_since_refusal := 0;
+    RETURN s;
+END $$;
+
+-- Which of the queues that want the model goes next, and the most starts that it may take of the room.
+-- Higher priority first and equals in turn, but a lower priority gets one start in ten.
+CREATE FUNCTION triage.next_turn(
+    wants jsonb, passed_over integer, room integer, OUT queue text, OUT share integer, OUT passes_lower boolean
+) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    WITH wanting AS (
+        SELECT key AS queue, (value ->> 'served')::bigint AS served,
+               rank() OVER (ORDER BY (value ->> 'priority')::integer DESC) = 1 AS top
+        FROM jsonb_each(wants)
+    ), field AS (
+        SELECT count(*) FILTER (WHERE top) AS equals, NOT bool_and(top) AS has_lower FROM wanting
+    )
+    SELECT w.queue,
+           CASE WHEN NOT w.top THEN 1
+                ELSE least(ceil(room::float8 / equals), CASE WHEN has_lower THEN 9 - passed_over END) END::integer,
+           w.top AND has_lower
+    FROM wanting w, field
+    WHERE w.top <> (has_lower AND passed_over >= 9)
+    ORDER BY w.served, w.queue
+    LIMIT 1;
+END;

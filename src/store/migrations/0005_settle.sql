@@ -1,0 +1,221 @@
+-- Ending leases. Everything here runs inside triage.exchange, under its locks.
+
+-- What a worker reports of one lease.
+CREATE TYPE triage.outcome AS (
+    lease bigint,
+    -- As in triage.attempts.
+    outcome text,
+    error text,
+    calls integer,
+    input_tokens integer,
+    output_tokens integer,
+    -- Against the limit a minute and the daily cap. Null keeps what was reserved.
+    charged_tokens integer,
+    spent_tokens integer,
+    latency float8,
+    retry_after float8,
+    advertised_requests integer,
+    advertised_tokens bigint,
+    progress jsonb,
+    verdict text,
+    confidence text,
+    rationale text,
+    simulated boolean,
+    instructions_hash bytea,
+    prompt text,
+    reply text,
+    omitted text
+);
+
+CREATE FUNCTION triage.bare_outcome(lease bigint, outcome text, error text) RETURNS triage.outcome
+LANGUAGE sql STABLE
+RETURN jsonb_populate_record(NULL::triage.outcome, jsonb_build_object(
+    'lease', lease, 'outcome', outcome, 'error', error, 'calls', 0, 'input_tokens', 0, 'output_tokens', 0));
+
+CREATE FUNCTION triage.backoff(q triage.queues, attempts integer) RETURNS interval
+LANGUAGE sql
+RETURN least(q.max_backoff, q.backoff * (2 ^ least(attempts - 1, 20) * (1 + 0.25 * random())));
+
+-- Writes the verdict, or puts the incident back, for each lease that still stands.
+CREATE FUNCTION triage.end_leases(q triage.queues, model_name text, outcomes triage.outcome[], at timestamptz)
+RETURNS TABLE (
+    outcome text, error text, canary boolean, first_attempt boolean, decided boolean, batch_failed boolean,
+    model text, start_number bigint, started_at timestamptz, calls integer,
+    reserved integer, charged integer, spent integer,
+    latency float8, retry_after float8, advertised_requests integer, advertised_tokens bigint
+) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    WITH ended AS (
+        DELETE FROM triage.running r USING unnest(outcomes) o
+        WHERE r.lease = o.lease AND r.lease = ANY (ARRAY(SELECT lease FROM unnest(outcomes)))
+        RETURNING o.*, r.incident_id, r.tenant, r.model, r.worker, r.batch_id, r.start_number, r.started_at,
+            r.reserved_tokens, r.bytes, r.attempts, r.progress AS earlier_progress,
+            o.outcome IN ('transient', 'timeout', 'lease_lost') AS suspect,
+            r.incident_id IS NOT NULL AND (o.outcome IN ('answered', 'refused', 'too_large')
+                OR o.outcome = 'malformed' AND r.attempts + 1 >= q.max_attempts) AS decided
+    ), logged AS (
+        INSERT INTO triage.attempts (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error,
+                                     calls, input_tokens, output_tokens, started_at, ended_at)
+        SELECT lease, incident_id, tenant, q.name, model, worker, batch_id, outcome, error,
+               calls, input_tokens, output_tokens, started_at, at
+        FROM ended
+    ), verdicts AS (
+        INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, confidence, rationale, source, reason,
+            model, simulated, attempts, instructions_hash, prompt, reply, omitted, input_tokens, output_tokens, decided_at)
+        SELECT incident_id, tenant, q.name, coalesce(verdict, 'needs_review'), confidence, coalesce(rationale, error),
+               CASE outcome WHEN 'answered' THEN 'model' ELSE 'failure' END, nullif(outcome, 'answered'),
+               model_name, simulated, attempts + 1, instructions_hash, prompt, reply, omitted,
+               input_tokens, output_tokens, at
+        FROM ended WHERE decided
+    ), put_back AS (
+        INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes, attempts, suspect_since, progress)
+        SELECT incident_id, q.name, tenant, '-infinity',
+               CASE WHEN suspect THEN 'infinity'
+                    WHEN outcome = 'malformed' THEN at + triage.backoff(q, attempts + 1)
+                    WHEN outcome = 'throttled'
+                    THEN at + interval '1 second' * (least(60, coalesce(retry_after, 1)) * (1 + 0.25 * random()))
+                    ELSE at END,
+               bytes, attempts + (outcome = 'malformed')::integer, CASE WHEN suspect THEN at END,
+               coalesce(progress, earlier_progress)
+        FROM ended WHERE NOT decided AND incident_id IS NOT NULL
+    ), by_batch AS (
+        SELECT batch_id, count(*) AS finished, count(*) FILTER (WHERE outcome = 'answered') AS answered,
+               count(*) FILTER (WHERE suspect OR outcome = 'malformed') AS failed
+        FROM ended GROUP BY batch_id
+    ), batches AS (
+        UPDATE triage.batches b
+        SET finished = b.finished + n.finished, answered = b.answered + n.answered,
+            failed = b.failed + n.failed, last_finished_at = at
+        FROM by_batch n
+        WHERE b.id = n.batch_id AND b.id = ANY (ARRAY(SELECT batch_id FROM by_batch))
+        RETURNING b.failed >= 5 AND b.failed = b.started AS all_failed
+    )
+    SELECT outcome, error, incident_id IS NULL, attempts = 0, decided,
+           (SELECT coalesce(bool_or(all_failed), false) FROM batches),
+           model, start_number, started_at, calls, reserved_tokens,
+           coalesce(charged_tokens, reserved_tokens), coalesce(spent_tokens, reserved_tokens),
+           latency, retry_after, advertised_requests, advertised_tokens
+    FROM ended;
+END $$;
+
+-- The model answered a call made after these incidents failed, so the fault is theirs. Returns the verdicts written.
+CREATE FUNCTION triage.charge_suspects(q triage.queues, model_name text, proven_at timestamptz, at timestamptz)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    decided integer;
+BEGIN
+    WITH guilty AS (
+        SELECT incident_id, attempts + 1 >= q.max_attempts AS last FROM triage.waiting
+        WHERE queue = q.name AND due_at = 'infinity' AND suspect_since <= proven_at
+        FOR UPDATE SKIP LOCKED
+    ), retried AS (
+        UPDATE triage.waiting w
+        SET attempts = w.attempts + 1, suspect_since = NULL,
+            due_at = w.suspect_since + triage.backoff(q, w.attempts + 1)
+        WHERE w.incident_id = ANY (ARRAY(SELECT incident_id FROM guilty WHERE NOT last))
+    ), exhausted AS (
+        DELETE FROM triage.waiting w
+        WHERE w.incident_id = ANY (ARRAY(SELECT incident_id FROM guilty WHERE last))
+        RETURNING w.incident_id, w.tenant, w.attempts + 1 AS attempts
+    )
+    INSERT INTO triage.verdict_log
+        (incident_id, tenant, queue, verdict, rationale, source, reason, model, attempts, decided_at)
+    SELECT e.incident_id, e.tenant, q.name, 'needs_review',
+           format('No verdict after %s attempt(s). The last: %s', e.attempts, a.error),
+           'failure', a.outcome, model_name, e.attempts, at
+    FROM exhausted e LEFT JOIN LATERAL (
+        SELECT outcome, error FROM triage.attempts WHERE incident_id = e.incident_id ORDER BY lease DESC LIMIT 1
+    ) a ON true;
+    GET DIAGNOSTICS decided = ROW_COUNT;
+    RETURN decided;
+END $$;
+
+-- The model is out, so what failed meanwhile goes back at no cost.
+CREATE FUNCTION triage.forgive_suspects(queue_name text, at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE triage.waiting SET due_at = at, suspect_since = NULL
+    WHERE incident_id = ANY (ARRAY(
+        SELECT incident_id FROM triage.waiting WHERE queue = queue_name AND due_at = 'infinity' FOR UPDATE SKIP LOCKED));
+END $$;
+
+CREATE FUNCTION triage.count_verdicts(qs triage.queue_state, verdicts integer, at timestamptz)
+RETURNS triage.queue_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF qs.recent_at IS NULL OR at - qs.recent_at > interval '5 minutes' THEN
+        qs.recent_since := at;
+        qs.recent_verdicts := 0;
+    ELSE
+        qs.recent_verdicts := qs.recent_verdicts * exp(date_part('epoch', qs.recent_at - at) / 60) + verdicts;
+    END IF;
+    qs.recent_at := at;
+    qs.verdicts_total := qs.verdicts_total + verdicts;
+    RETURN qs;
+END $$;
+
+-- Ends the leases, and draws from them what the model's limits are and whether it works.
+CREATE FUNCTION triage.settle(
+    q triage.queues, m triage.models, model_name text, outcomes triage.outcome[], at timestamptz,
+    INOUT qs triage.queue_state, INOUT ms triage.model_state, OUT ended integer
+) LANGUAGE plpgsql AS $$
+DECLARE
+    e record;
+    was_stopped constant boolean := qs.stopped_at IS NOT NULL;
+    limit_binds constant boolean :=
+        coalesce(qs.held_back_by = 'provider' AND qs.held_back_at > at - interval '2 seconds', false);
+    proven_at timestamptz;
+    verdicts integer := 0;
+BEGIN
+    ended := 0;
+    FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, at) ORDER BY start_number LOOP
+        ended := ended + 1;
+        verdicts := verdicts + e.decided::integer;
+
+        IF e.model = m.name THEN
+            ms := triage.settle_tokens(ms, m, e.started_at, e.reserved, e.charged, e.spent);
+            ms.advertised_requests := coalesce(e.advertised_requests, ms.advertised_requests);
+            ms.advertised_tokens := coalesce(e.advertised_tokens, ms.advertised_tokens);
+            IF e.outcome = 'answered' AND NOT e.canary THEN
+                ms := triage.learn_from_answer(ms, at, e.latency, e.charged::float8 / greatest(1, e.calls), limit_binds);
+            ELSIF e.outcome = 'throttled' THEN
+                qs.throttled_total := qs.throttled_total + 1;
+                ms := triage.learn_from_refusal(ms, at, e.start_number, (
+                    SELECT count(*)::integer FROM triage.running r
+                    WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
+            END IF;
+        END IF;
+
+        IF e.outcome IN ('answered', 'refused') THEN
+            proven_at := greatest(proven_at, e.started_at);
+            qs.failures_in_a_row := 0;
+            IF e.canary THEN
+                qs.probe_at := NULL;
+                qs.stopped_at := NULL;
+                qs.stop_reason := NULL;
+            END IF;
+        ELSIF e.outcome = 'unavailable' OR e.canary AND e.outcome NOT IN ('throttled', 'released', 'lease_lost') THEN
+            qs.stops_total := qs.stops_total + (qs.stopped_at IS NULL)::integer;
+            qs.stopped_at := coalesce(qs.stopped_at, at);
+            qs.stop_reason := e.error;
+            qs.probe_at := at + q.probe_after;
+        ELSIF e.outcome IN ('transient', 'timeout', 'malformed') THEN
+            qs.failures_in_a_row := qs.failures_in_a_row + e.first_attempt::integer;
+            -- Ask a canary before declaring a stop: a run of bad incidents looks just like an outage.
+            IF qs.failures_in_a_row >= q.consecutive_failures OR e.batch_failed THEN
+                qs.probe_at := coalesce(qs.probe_at, at);
+            END IF;
+        END IF;
+    END LOOP;
+
+    IF was_stopped OR qs.stopped_at IS NOT NULL THEN
+        PERFORM triage.forgive_suspects(q.name, at);
+    ELSIF EXISTS (
+        SELECT FROM triage.waiting WHERE queue = q.name AND due_at = 'infinity' AND suspect_since <= proven_at
+    ) THEN
+        verdicts := verdicts + triage.charge_suspects(q, model_name, proven_at, at);
+    END IF;
+    IF verdicts > 0 THEN
+        qs := triage.count_verdicts(qs, verdicts, at);
+    END IF;
+END $$;

@@ -1,0 +1,42 @@
+//! Sending failed incidents round again.
+
+use chrono::{DateTime, Utc};
+
+use super::{Result, Store};
+
+/// Each part that is set narrows the choice.
+#[derive(Clone, Debug, Default)]
+pub struct RetryFilter {
+    pub queue: Option<String>,
+    pub tenant: Option<String>,
+    pub reason: Option<String>,
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+}
+
+impl Store {
+    /// Incidents whose current verdict is a failure.
+    pub async fn failed_incidents(&self, filter: &RetryFilter) -> Result<Vec<i64>> {
+        let query = sqlx::query_scalar(
+            "SELECT incident_id FROM triage.verdicts
+             WHERE source = 'failure' AND ($1::text IS NULL OR queue = $1) AND ($2::text IS NULL OR tenant = $2)
+               AND ($3::text IS NULL OR reason = $3) AND decided_at >= coalesce($4, '-infinity'::timestamptz)
+               AND decided_at < coalesce($5, 'infinity'::timestamptz)
+               -- Only a part of an oversized alert was kept, and a model must not clear it on that.
+               AND reason <> 'oversized'
+             ORDER BY incident_id",
+        )
+        .bind(&filter.queue)
+        .bind(&filter.tenant)
+        .bind(&filter.reason)
+        .bind(filter.since)
+        .bind(filter.until);
+        Ok(query.fetch_all(&self.pool).await?)
+    }
+
+    /// Returns how many were sent; one that already waits or runs is left alone.
+    pub async fn send_round_again(&self, incidents: &[i64]) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT triage.triage_again($1)").bind(incidents);
+        Ok(query.fetch_one(&self.pool).await?)
+    }
+}

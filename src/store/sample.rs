@@ -1,0 +1,140 @@
+//! What the queues and models are doing now.
+
+use std::{collections::HashMap, time::Duration};
+
+use chrono::{DateTime, Utc};
+use sqlx::FromRow;
+
+use super::{ModelRow, QueueRow, Result, Store};
+
+#[derive(Clone, Debug, PartialEq, FromRow)]
+pub struct QueueSample {
+    #[sqlx(flatten)]
+    pub queue: QueueRow,
+    /// `None` while the model that it names has never been applied.
+    #[sqlx(skip)]
+    pub model: Option<ModelSample>,
+    /// The database's clock.
+    pub at: DateTime<Utc>,
+    /// By `valve.paused` or by a hold.
+    pub paused: bool,
+    /// Due or not, without the incidents of held tenants.
+    pub waiting: i64,
+    /// Whether paused or not.
+    pub due: i64,
+    /// Whether the two counts passed their cap and are estimates.
+    pub estimated: bool,
+    pub oldest_due: Option<DateTime<Utc>>,
+    /// Leases, including a canary's and any that ran out and await a worker to end them.
+    pub in_flight: i64,
+    /// As last recorded by [`Store::record_history`], if that is recent.
+    pub replicas: Option<i32>,
+    pub verdicts_per_minute: f64,
+    /// Set during an emergency stop.
+    pub stop_reason: Option<String>,
+    /// Which of the model's limits turned a worker away in the last seconds.
+    pub held_back_by: Option<String>,
+    pub verdicts_total: i64,
+    pub throttled_total: i64,
+    pub stops_total: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, FromRow)]
+pub struct ModelSample {
+    #[sqlx(flatten)]
+    pub row: ModelRow,
+    pub in_flight: i64,
+    /// Calls at once, as learned from refusals.
+    pub learned_concurrency: Option<i32>,
+    /// The lower of what is declared and what the provider's headers say.
+    pub requests_per_minute: Option<i32>,
+    pub tokens_per_minute: Option<i64>,
+    pub tokens_today: i64,
+    /// Of one call.
+    pub mean_latency_seconds: Option<f64>,
+    pub mean_tokens: Option<f64>,
+    /// The provider refused a call in the last minute.
+    pub throttled: bool,
+    /// It refuses calls, and has answered none since.
+    pub refusing: bool,
+}
+
+impl QueueSample {
+    pub fn oldest_wait(&self) -> Option<Duration> {
+        (self.at - self.oldest_due?).to_std().ok()
+    }
+
+    pub fn time_to_drain(&self) -> Option<Duration> {
+        let moving = self.waiting > 0 && !self.paused && self.verdicts_per_minute >= 0.01;
+        let seconds = 60.0 * self.waiting as f64 / self.verdicts_per_minute;
+        moving.then(|| Duration::from_secs(seconds.ceil() as u64))
+    }
+}
+
+impl Store {
+    /// Every queue, by name. The cost does not grow with the backlog.
+    pub async fn sample_queues(&self) -> Result<Vec<QueueSample>> {
+        self.sample(None).await
+    }
+
+    pub async fn sample_queue(&self, name: &str) -> Result<Option<QueueSample>> {
+        Ok(self.sample(Some(name)).await?.pop())
+    }
+
+    async fn sample(&self, only: Option<&str>) -> Result<Vec<QueueSample>> {
+        let mut samples: Vec<QueueSample> = sqlx::query_as(
+            "SELECT q.*, now() AS at, q.paused_until > now() AS paused,
+                    d.waiting, d.due, d.estimated, d.oldest_due, coalesce(r.in_flight, 0) AS in_flight,
+                    (SELECT h.replicas FROM triage.queue_history h
+                     WHERE h.queue = q.name AND h.at > now() - interval '2 minutes'
+                     ORDER BY h.at DESC LIMIT 1) AS replicas,
+                    CASE WHEN s.recent_at > now() - interval '5 minutes'
+                         THEN s.recent_verdicts * exp(date_part('epoch', s.recent_at - now()) / 60)
+                              / (1 - exp(-least(20, greatest(1, date_part('epoch', now() - s.recent_since)) / 60)))
+                         ELSE 0 END AS verdicts_per_minute,
+                    s.stop_reason,
+                    CASE WHEN s.held_back_at > now() - interval '2 seconds' THEN s.held_back_by END AS held_back_by,
+                    s.verdicts_total, s.throttled_total, s.stops_total
+             FROM triage.depths($1) d
+             JOIN triage.queues q ON q.name = d.queue
+             CROSS JOIN LATERAL triage.state_of_queue(q.name) s
+             LEFT JOIN (SELECT queue, count(*) AS in_flight FROM triage.running GROUP BY queue) r ON r.queue = q.name
+             ORDER BY q.name",
+        )
+        .bind(only)
+        .fetch_all(&self.pool)
+        .await?;
+        let models = self.sample_models().await?;
+        for sample in &mut samples {
+            let wanted = &sample.queue.spec.model_ref.name;
+            sample.model = models.iter().find(|m| m.row.name == *wanted).cloned();
+        }
+        Ok(samples)
+    }
+
+    pub async fn sample_models(&self) -> Result<Vec<ModelSample>> {
+        let query = sqlx::query_as(
+            "SELECT m.name, m.owner, m.version, m.attended, m.spec,
+                    (SELECT count(*) FROM triage.running r WHERE r.model = m.name AND r.lease_until > now()) AS in_flight,
+                    floor(s.learned_window)::integer AS learned_concurrency,
+                    least(m.requests_per_minute, s.advertised_requests) AS requests_per_minute,
+                    least(m.tokens_per_minute, s.advertised_tokens) AS tokens_per_minute,
+                    triage.tokens_on(s, now()) AS tokens_today,
+                    s.mean_latency AS mean_latency_seconds, s.mean_tokens,
+                    coalesce(s.last_refused_at > now() - interval '1 minute' OR s.paused_until > now(), false) AS throttled,
+                    coalesce(s.last_refused_at > greatest(s.last_answered_at, now() - interval '2 minutes'), false) AS refusing
+             FROM triage.models m CROSS JOIN LATERAL triage.state_of_model(m.name) s
+             ORDER BY m.name",
+        );
+        Ok(query.fetch_all(&self.pool).await?)
+    }
+
+    /// Incidents in flight by pod name. Idle pods are absent.
+    pub async fn in_flight_by_pod(&self, queue: &str) -> Result<HashMap<String, i64>> {
+        let query = sqlx::query_as(
+            "SELECT split_part(worker, '/', 1), count(*) FROM triage.running WHERE queue = $1 GROUP BY 1",
+        );
+        let rows = query.bind(queue).fetch_all(&self.pool).await?;
+        Ok(rows.into_iter().collect())
+    }
+}

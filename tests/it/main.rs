@@ -1,0 +1,9 @@
+//! Every integration test, in one binary so that it is linked once.
+
+mod engine;
+mod gateway;
+mod intake;
+mod kubernetes;
+mod models;
+mod shipping;
+pub mod support;
