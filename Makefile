@@ -1,0 +1,69 @@
+TOOLS ?= $(CURDIR)/.tools
+CARGO_TARGET_DIR ?= target
+IMAGE ?= localhost/triage-operator:dev
+ARCHIVE := target/image.tar
+
+export CARGO_TARGET_DIR
+export PATH := $(TOOLS)/env/bin:$(PATH)
+
+# On Linux the image, the benchmarks and the chaos run share one static, optimised build.
+ifeq ($(shell uname -s),Linux)
+HOST := $(shell rustc --print host-tuple)
+OPTIMISED = RUSTFLAGS='-C target-feature=+crt-static' cargo $(1) --locked --target $(HOST)
+PREBUILT := "$(CARGO_TARGET_DIR)/$(HOST)/release/triage" "$(TOOLS)/env/ssl/cacert.pem"
+else
+OPTIMISED = cargo $(1) --locked
+endif
+
+.PHONY: help run test test-deploy test-browser lint image e2e bench chaos fuzz crds manifests
+
+help: ## List these targets
+	@sed -n 's/:.*## /|/p' Makefile | grep '^[a-z]' | awk -F'|' '{printf "  make %-13s %s\n", $$1, $$2}'
+
+tools-%:
+	@scripts/tools "$(TOOLS)" $*
+
+run: tools-run ## Triage example alerts. MODEL=FILE uses a real model; KEEP=1 leaves the console running
+	cargo build --locked --bin triage
+	@MODEL="$(MODEL)" KEEP="$(KEEP)" scripts/demo "$(CARGO_TARGET_DIR)/debug/triage"
+
+test: tools-test test-deploy ## Run every test that needs no kubelet or browser
+	cargo test --locked $(ARGS)
+
+test-deploy: tools-chart ## Test the chart, the alert rules, the Argo CD health check and deploy/
+	tests/deploy/run
+
+test-browser: tools-run ## Test the console in Chromium (needs Node.js and Chromium)
+	cargo build --locked --bin triage
+	npm --prefix tests/browser ci
+	TRIAGE_BIN="$(abspath $(CARGO_TARGET_DIR))/debug/triage" npm --prefix tests/browser test
+
+lint: tools-lint ## Run every formatter check, linter and type checker (needs Node.js and Python)
+	scripts/lint "$(TOOLS)"
+
+# Naming a bench selects the same dependency features as `make bench`, so nothing is compiled twice.
+image: tools-image ## Build the image into target/image.tar with docker, podman or buildah
+ifdef PREBUILT
+	$(call OPTIMISED,build) --release --bin triage --bench chaos
+endif
+	scripts/image $(IMAGE) $(ARCHIVE) $(PREBUILT)
+
+e2e: tools-chart ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image
+	CONTEXT="$(CONTEXT)" LOAD="$(LOAD)" IMAGE="$(IMAGE)" ARCHIVE="$(ARCHIVE)" tests/e2e/run $(ARGS)
+
+bench: tools-test ## Run the benchmarks; ARGS=--help lists them
+	$(call OPTIMISED,bench) --bench main -- $(ARGS)
+
+chaos: tools-run ## Check the promises under faults; ARGS=--short for a quick run
+	$(call OPTIMISED,bench) --bench chaos -- $(ARGS)
+
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
+fuzz: ## Fuzz each parser for FUZZ_SECONDS (needs cargo-fuzz)
+	for target in $(FUZZ_TARGETS); do cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; done
+
+crds: ## Regenerate the CRDs and the field reference from the Rust types
+	cargo run --locked -- crds --write .
+
+manifests: tools-chart ## Regenerate deploy/install from the chart
+	scripts/render-install >deploy/install/triage-operator.yaml

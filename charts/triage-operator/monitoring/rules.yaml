@@ -1,0 +1,66 @@
+# templates/monitoring.yaml fills in $NAMESPACE, $LIVE_QUEUES and $MAX_WAIT.
+groups:
+  - name: triage-operator
+    rules:
+      - alert: TriageOperatorDown
+        expr: absent(triage_leader{namespace="$NAMESPACE"} == 1)
+        for: 5m
+        labels: {severity: critical, namespace: "$NAMESPACE"}
+        annotations:
+          summary: No operator leads. Workers keep going, but nothing scales and no valve change takes effect.
+      - alert: TriageDatabaseDown
+        expr: max by (namespace) (triage_database_up{namespace="$NAMESPACE"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The operator cannot reach Postgres. Each queue's Ready condition says why.
+      - alert: TriageQueueNotReady
+        expr: max by (namespace, queue) (triage_queue_ready{namespace="$NAMESPACE"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Queue {{ $labels.queue }} is not ready. Its Ready condition says why.
+      - alert: TriageQueueEmergencyStopped
+        expr: max by (namespace, queue) (triage_queue_emergency_stopped{namespace="$NAMESPACE"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Queue {{ $labels.queue }} has stopped because its model keeps failing.
+      - alert: TriageQueueBehind
+        expr: >-
+          max by (namespace, queue) (triage_queue_oldest_wait_seconds{namespace="$NAMESPACE", queue=~"$LIVE_QUEUES"}) > $MAX_WAIT
+          unless max by (namespace, queue) (triage_queue_paused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Incidents wait too long in queue {{ $labels.queue }}. `triage status` names the limit that binds.
+      - alert: TriageQueueLeftPaused
+        expr: max by (namespace, queue) (triage_queue_paused{namespace="$NAMESPACE", queue=~"$LIVE_QUEUES"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Live queue {{ $labels.queue }} has been paused for an hour.
+      - alert: TriageModelThrottled
+        expr: >-
+          sum by (namespace, model) (rate(triage_model_calls_total{namespace="$NAMESPACE", outcome="throttled"}[10m]))
+          / sum by (namespace, model) (rate(triage_model_calls_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The provider refuses over 10% of the calls to model {{ $labels.model }}. Declare or lower its spec.limits.
+      - alert: TriageIncidentsFailing
+        expr: >-
+          sum by (namespace, queue) (rate(triage_verdicts_total{namespace="$NAMESPACE", source="failure"}[15m]))
+          / sum by (namespace, queue) (rate(triage_verdicts_total[15m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the incidents in queue {{ $labels.queue }} go to needs_review because triage failed.
+      - alert: TriageWebhookStuck
+        expr: >-
+          max by (namespace, receiver) (triage_webhook_backlog{namespace="$NAMESPACE"}) > 0
+          unless sum by (namespace, receiver) (rate(triage_webhook_deliveries_total{result="delivered"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook receiver {{ $labels.receiver }} takes no verdicts. They are kept until it does.

@@ -1,0 +1,8 @@
+{{- /* Templated, because Helm never upgrades what lies in a chart's crds/ folder. */}}
+{{- if .Values.crds.install }}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}
+{{- range $path, $_ := .Files.Glob "files/*.yaml" }}
+---
+{{ merge ($.Files.Get $path | fromYaml) (dict "metadata" (dict "annotations" $keep)) | toYaml }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $policy := .Values.networkPolicy }}
+{{- range $role := include "triage.roles" . | splitList " " }}
+{{- $egress := index $policy.egress $role }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "triage.metadata" (list $ $role) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "triage.selector" (list $ $role) | nindent 6 }}
+  policyTypes: [Ingress{{ if $egress }}, Egress{{ end }}]
+  {{- /* A rule with no peers admits everyone, so an empty list leaves the rule out. */}}
+  ingress:
+    {{- with $policy.metricsFrom }}
+    - ports: [{port: metrics}]
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
+    {{- if and (eq $role "gateway") $policy.gatewayFrom }}
+    - ports: [{port: http}]
+      from: {{- toYaml $policy.gatewayFrom | nindent 8 }}
+    {{- end }}
+  {{- with $egress }}
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,124 @@
+image:
+  # One image serves the operator, the gateway and the workers.
+  repository: localhost/triage-operator
+  tag: dev
+  pullPolicy: IfNotPresent
+  # Names of Secrets with registry credentials.
+  pullSecrets: []
+
+crds:
+  # Turn off in every release but one, as CRDs belong to the whole cluster.
+  install: true
+
+database:
+  # Required. A Secret that holds a Postgres URL. It may be created after the release.
+  existingSecret: ""
+  key: uri
+  # A Secret or a ConfigMap with the server's CA. Setting one forces sslmode=verify-full.
+  ca:
+    secret: ""
+    configMap: ""
+    key: ca.crt
+  # Connections that the workers of all queues may open together. A worker opens 3.
+  maxWorkerConnections: 60
+
+model:
+  # A Secret or a ConfigMap with a private CA for the model's endpoint.
+  ca:
+    secret: ""
+    configMap: ""
+    key: ca.crt
+  # A proxy for the workers' calls. If its URL holds a password, use worker.env with a secretKeyRef.
+  proxy:
+    url: ""
+    noProxy: ""
+
+log:
+  format: json
+  # A RUST_LOG filter.
+  level: info
+
+# These two pass Pod Security "restricted". The user comes from the image.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# Each role also takes env, podLabels, podAnnotations, priorityClassName, nodeSelector,
+# tolerations and affinity.
+operator:
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+worker:
+  # The default for queues that set no spec.worker.resources.
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 256Mi}
+
+gateway:
+  enabled: true
+  replicas: 1
+  # A Secret with the keys tokens.yaml and webhooks.yaml. Until it exists, nobody is let in.
+  existingSecret: triage-gateway
+  # Delete decided and delivered incidents after this long, such as 2160h. Empty keeps them.
+  retention: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecret: ""
+    annotations: {}
+
+# The Roles triage-viewer and triage-valve-operator, bound to nobody.
+userRoles:
+  enabled: true
+
+# A node drain takes one operator, one gateway and a quarter of the workers at a time.
+disruptionBudgets:
+  enabled: true
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach the gateway, and every pod's metrics port.
+  gatewayFrom:
+    - podSelector: {}
+  metricsFrom:
+    - podSelector: {}
+  # Egress rules by role. A role that has rules may reach only those and DNS.
+  egress:
+    operator: []
+    worker: []
+    gateway: []
+
+monitoring:
+  # podMonitor and rules need the Prometheus Operator's CRDs. Use labels to match its selectors.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+    # TriageQueueBehind fires for the queues that match, once an incident has waited this long.
+    liveQueues: default
+    maxWaitSeconds: 900
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"

@@ -1,0 +1,24 @@
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: triage-operator
+  namespace: flux-system
+spec:
+  releaseName: triage
+  targetNamespace: triage
+  storageNamespace: triage
+  interval: 10m
+  install:
+    createNamespace: true
+  chart:
+    spec:
+      chart: charts/triage-operator
+      sourceRef:
+        kind: GitRepository
+        name: triage
+  values:
+    image:
+      repository: registry.example.com/triage-operator
+      tag: 0.1.0
+    database:
+      existingSecret: triage-database
