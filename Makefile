@@ -15,7 +15,7 @@ else
 OPTIMISED = cargo $(1) --locked
 endif
 
-.PHONY: help run test test-deploy test-browser lint image e2e bench chaos fuzz crds manifests
+.PHONY: help run test test-deploy test-rules test-browser lint image e2e bench chaos fuzz crds manifests
 
 help: ## List these targets
 	@sed -n 's/:.*## /|/p' Makefile | grep '^[a-z]' | awk -F'|' '{printf "  make %-13s %s\n", $$1, $$2}'
@@ -30,8 +30,11 @@ run: tools-run ## Triage example alerts. MODEL=FILE uses a real model; KEEP=1 le
 test: tools-test test-deploy ## Run every test that needs no kubelet or browser
 	cargo test --locked $(ARGS)
 
-test-deploy: tools-chart ## Test the chart, the alert rules, the Argo CD health check and deploy/
+test-deploy: tools-chart ## Test the chart, the Argo CD health check and deploy/
 	tests/deploy/run
+
+test-rules: tools-chart ## Test the alert rules (needs promtool, which conda-forge lacks)
+	tests/deploy/rules
 
 test-browser: tools-run ## Test the console in Chromium (needs Node.js and Chromium)
 	cargo build --locked --bin triage
@@ -48,7 +51,7 @@ ifdef PREBUILT
 endif
 	scripts/image $(IMAGE) $(ARCHIVE) $(PREBUILT)
 
-e2e: tools-chart ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image
+e2e: tools-e2e ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image
 	CONTEXT="$(CONTEXT)" LOAD="$(LOAD)" IMAGE="$(IMAGE)" ARCHIVE="$(ARCHIVE)" tests/e2e/run $(ARGS)
 
 bench: tools-test ## Run the benchmarks; ARGS=--help lists them

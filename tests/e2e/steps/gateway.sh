@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2154 # tests/e2e/run and lib.sh set the shared variables.
+
+token=$(openssl rand -hex 24)
+webhook_key=$(openssl rand -hex 16)
+
+create_gateway_secret() {
+  kubectl create secret generic triage-gateway \
+    --from-literal "tokens.yaml=[{name: e2e, token: '$token', roles: [ingest, read, operate]}]" \
+    --from-literal "webhooks.yaml=[{name: e2e, url: 'http://receiver:8000/cgi-bin/hook', tenants: [hooked],
+                     secret: 'whsec_$(printf %s "$webhook_key" | openssl base64 -A)'}]"
+}
+
+post() {
+  fetch --header "Authorization: Bearer $token" --header 'Content-Type: application/json' \
+    --post-data "$2" "http://triage-gateway:8080$1"
+}
+
+an_alert_reaches_the_webhook() {
+  local signature signed
+  refute fetch http://triage-gateway:8080/v1/queues
+  check is 1 jq .accepted <<<"$(post '/v1/alerts?tenant=hooked' "$(head -n 1 deploy/examples/alerts.ndjson)")"
+  decided hooked 1
+  eventually kubectl exec receiver -- test -s /tmp/deliveries
+  read -r signature signed <<<"$(kubectl exec receiver -- cat /tmp/deliveries)"
+  check is "$signature" echo "v1,$(printf %s "$signed" | openssl dgst -sha256 -hmac "$webhook_key" -binary | openssl base64 -A)"
+  check is "$(sql "SELECT verdict FROM triage.verdicts WHERE tenant = 'hooked'")" jq -r .data.verdict <<<"${signed#*.*.}"
+}
+
+a_valve_turned_in_the_console_shows_in_kubectl() {
+  check grep -qi '<html' <<<"$(fetch http://triage-gateway:8080/)"
+  post /v1/queues/default/concurrency '{"concurrency": 37}'
+  check is 37 kubectl get triagequeue/default -o jsonpath='{.spec.valve.concurrency}'
+  eventually table_shows '[ /]37 '
+
+  post /v1/queues/default/pause '{"reason": "e2e", "confirm": true}'
+  eventually table_shows Paused
+  post /v1/queues/default/resume '{}'
+}
+
+table_shows() { grep -E "$1" <<<"$(kubectl get tq default --no-headers)"; }
