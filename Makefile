@@ -41,7 +41,7 @@ test-browser: tools-run ## Test the console in Chromium (needs Node.js and Chrom
 	npm --prefix tests/browser ci
 	TRIAGE_BIN="$(abspath $(CARGO_TARGET_DIR))/debug/triage" npm --prefix tests/browser test
 
-lint: tools-lint ## Run every formatter check, linter and type checker (needs Node.js and Python)
+lint: tools-lint ## Run every formatter check, linter and type checker (needs Node.js)
 	scripts/lint "$(TOOLS)"
 
 # Naming a bench selects the same dependency features as `make bench`, so nothing is compiled twice.
