@@ -1,0 +1,31 @@
+// The page and its filters live in the address's fragment, so every view can be linked to.
+
+/** "?a=b" for the values that are set, or nothing. @param {Query} query */
+export function search(query) {
+  const set = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return set.length ? `?${new URLSearchParams(set.map(([name, value]) => [name, String(value)]))}` : "";
+}
+
+/** @param {string} path @param {Query} [query] */
+export function href(path, query = {}) {
+  return `#/${path}${search(query)}`;
+}
+
+/** @param {string} path @param {Query} [query] */
+export function go(path, query) {
+  location.hash = href(path, query);
+}
+
+export function currentAddress() {
+  const [path = "", ...query] = location.hash.replace(/^#\/?/, "").split("?");
+  return { path, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
+}
+
+/** Takes the token of a sign-in link out of the address and out of the tab's history. */
+export function takeLinkToken() {
+  if (!location.hash.startsWith("#token=")) return null;
+  // In a token, "+" is a plus and not a space.
+  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+  history.replaceState(null, "", location.pathname);
+  return token;
+}

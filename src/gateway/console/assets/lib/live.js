@@ -1,0 +1,41 @@
+import { messageOf } from "./api.js";
+
+const RETRY_SECONDS = 3;
+
+/**
+ * Loads something again and again until `signal` aborts. A hidden tab asks nothing of the gateway.
+ * @template T
+ * @param {() => Promise<T>} load
+ * @param {(data?: T) => number} seconds How long to wait after a reply.
+ * @param {() => void} changed
+ * @param {AbortSignal} signal
+ */
+export function keepLoading(load, seconds, changed, signal) {
+  /** @type {Live<T>} */
+  const live = { refresh };
+  let latestRequest = 0;
+  let timer = 0;
+
+  async function refresh() {
+    clearTimeout(timer);
+    if (signal.aborted) return;
+    const request = ++latestRequest;
+    const outcome = await load().then(
+      (data) => ({ data, error: undefined, loadedAt: Date.now() }),
+      (error) => ({ error: messageOf(error) }),
+    );
+    // A slow reply from before a change must not replace the one from after it.
+    if (signal.aborted || request !== latestRequest) return;
+    Object.assign(live, outcome);
+    timer = window.setTimeout(refreshIfVisible, 1000 * (live.error ? RETRY_SECONDS : seconds(live.data)));
+    changed();
+  }
+
+  function refreshIfVisible() {
+    if (!document.hidden) void refresh();
+  }
+
+  document.addEventListener("visibilitychange", refreshIfVisible, { signal });
+  void refresh();
+  return live;
+}

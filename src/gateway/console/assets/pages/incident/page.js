@@ -1,0 +1,55 @@
+import { href } from "../../lib/address.js";
+import { h } from "../../lib/dom.js";
+import { outcome, severity } from "../../ui/badges.js";
+import { heading, loaded, muted, time } from "../../ui/parts.js";
+import { trailAround } from "../incidents/trail.js";
+import { attemptsPanel, evidencePanel } from "./evidence.js";
+import { reviewPanel } from "./review.js";
+import { verdictPanels } from "./verdicts.js";
+
+/** @type {Page} */
+export function incidentPage(context) {
+  const id = Number(context.path.split("/")[1]);
+  // The reply carries whole alerts, so a settled incident is asked for less often.
+  const live = context.watch(`incidents/${id}`, {}, (incident) => (incident?.state === "decided" ? 20 : 2));
+  const review = reviewPanel(context);
+
+  return () => [
+    trailLinks(id),
+    loaded(live, (incident) => [
+      heading(incident.title || `Incident ${id}`),
+      facts(incident),
+      h("div", { class: "incident" },
+        h("div", { class: "stack" }, verdictPanels(incident)),
+        review(incident),
+        h("div", { class: "stack" }, evidencePanel(incident), attemptsPanel(incident.attempts))),
+    ]),
+  ];
+}
+
+/** @param {number} id */
+function trailLinks(id) {
+  const { list, previous, next } = trailAround(id);
+  /** @param {number | undefined} neighbour @param {string} rel @param {string} label @param {string} key */
+  const link = (neighbour, rel, label, key) => neighbour !== undefined &&
+    h("a", { class: "button quiet", rel, href: href(`incidents/${neighbour}`) }, label, h("kbd", { "aria-hidden": "true" }, key));
+  return h("nav", { class: "trail", "aria-label": "Incident list" },
+    h("a", { href: list }, "← Incidents"),
+    h("span", { class: "buttons" }, link(previous, "prev", "Previous", "k"), link(next, "next", "Next", "j")));
+}
+
+/** @param {IncidentDetail} incident */
+function facts(incident) {
+  const { id, tenant, queue, external_id, follows } = incident;
+  /** @param {string} label @param {Child} value */
+  const fact = (label, value) => h("span", {}, muted(`${label} `), value);
+  return h("p", { class: "facts" },
+    outcome(incident),
+    severity(incident.severity),
+    fact("Incident", String(id)),
+    fact("Tenant", h("a", { href: href("incidents", { tenant }) }, tenant)),
+    fact("Queue", h("a", { href: href("incidents", { queue }) }, queue)),
+    fact("Opened", time(incident.created_at)),
+    external_id && fact("External id", external_id),
+    follows !== null && fact("Follows", h("a", { href: href(`incidents/${follows}`) }, `incident ${follows}`)));
+}

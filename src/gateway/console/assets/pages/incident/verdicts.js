@@ -1,0 +1,40 @@
+import { h } from "../../lib/dom.js";
+import { number } from "../../lib/format.js";
+import { verdictBadges } from "../../ui/badges.js";
+import { callout, empty, muted, panel, time } from "../../ui/parts.js";
+import { exactText } from "./evidence.js";
+
+/** @type {Record<string, string>} */
+const WHY_NO_VERDICT = {
+  held: "Its tenant is held. It is triaged once the tenant is connected.",
+  waiting: "It is waiting for its turn in the queue.",
+  in_flight: "The model is working on it now.",
+  stored: "It is below the severity floor, so it was stored without triage.",
+};
+
+/** @param {IncidentDetail} incident */
+export function verdictPanels({ verdicts, state }) {
+  const current = verdicts.find((each) => each.current);
+  const others = verdicts.filter((each) => each !== current);
+  return [
+    panel("Verdict", current ? verdictEntry(current) : empty("No verdict yet", WHY_NO_VERDICT[state])),
+    others.length > 0 && panel("Other verdicts", others.map(verdictEntry)),
+  ];
+}
+
+/** @param {VerdictRecord} record */
+function verdictEntry(record) {
+  const { confidence, input_tokens, output_tokens, omitted, prompt, reply } = record;
+  const about = [
+    record.reviewer ?? record.model,
+    record.reason && `reason: ${record.reason}`,
+    record.source === "model" && confidence && `${confidence} confidence`,
+    input_tokens && `${number(input_tokens)} tokens in, ${number(output_tokens ?? 0)} out`,
+  ];
+  return h("article", { class: "verdict", "data-key": record.id },
+    h("header", {}, verdictBadges(record), muted(about.filter(Boolean).map((each) => `${each} · `), time(record.decided_at))),
+    h("p", { class: "rationale" }, record.rationale || muted("No note.")),
+    omitted && callout("warning", h("strong", {}, "Left out of the prompt: "), omitted),
+    prompt && exactText("Exact prompt", prompt),
+    reply && exactText("Exact reply", reply));
+}

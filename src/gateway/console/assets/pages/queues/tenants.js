@@ -1,0 +1,82 @@
+import { href } from "../../lib/address.js";
+import { get, messageOf, post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { compact, duration, number, plural } from "../../lib/format.js";
+import { canOperate } from "../../lib/session.js";
+import { badge } from "../../ui/badges.js";
+import { openDialog } from "../../ui/dialog.js";
+import { notify } from "../../ui/notice.js";
+import { button, callout, empty, field, muted, select, stats } from "../../ui/parts.js";
+import { table } from "../../ui/table.js";
+
+const BUSIEST_SHOWN = 12;
+
+/** Every held tenant, then those with most waiting. @param {PageContext} context @param {Tenant[]} tenants @param {Queue[]} queues */
+export function tenantTable(context, tenants, queues) {
+  if (tenants.length === 0) return empty("Nothing is waiting", "Tenants appear here while they have work waiting or are held.");
+  const busiest = tenants.filter(({ held }) => !held).sort((a, b) => b.waiting - a.waiting);
+  const unlisted = busiest.splice(BUSIEST_SHOWN).length;
+  return [
+    table([...tenants.filter(({ held }) => held), ...busiest], ({ name }) => name, [
+      { title: "Tenant", kind: "main", cell: (tenant) => h("div", { class: "tenant" },
+        h("div", {},
+          h("a", { class: "cut", href: href("incidents", { tenant: tenant.name }), title: tenant.name }, tenant.name),
+          h("small", { class: "cut muted" }, whereItWaits(tenant))),
+        tenant.held && badge("held"),
+        tenant.held && canOperate(context.me) && button("Connect", () => askToConnect(context, tenant, queues))) },
+      { title: "Waiting", kind: "number", cell: (tenant) => number(tenant.waiting) },
+    ]),
+    unlisted > 0 && h("p", { class: "muted" }, `And ${plural(unlisted, "more tenant")} with less waiting.`),
+  ];
+}
+
+/** @param {Tenant} tenant */
+function whereItWaits({ held, held_incidents, queues }) {
+  const places = queues.map(({ queue, waiting }) => `${number(waiting)} in ${queue}`);
+  return [...(held ? [`${number(held_incidents)} held back`] : []), ...places].join(" · ");
+}
+
+/** @param {PageContext} context @param {Tenant} tenant @param {Queue[]} queues Highest priority first. */
+function askToConnect(context, { name: tenant }, queues) {
+  const attended = queues.filter(({ state }) => state !== "Unattended");
+  let chosen = attended.at(-1);
+  /** @type {() => Child} */
+  let estimate = () => null;
+  const redraw = openDialog(context, {
+    title: `Connect ${tenant}?`,
+    action: "Connect tenant",
+    content: () => [
+      muted("Its held incidents are released into this queue. Its new alerts go to the live one."),
+      field("Backlog queue", select("backlog_queue", attended.map(({ name, priority }) => [name, `${name} (priority ${priority})`]), chosen?.name)),
+      estimate(),
+      chosen?.highest_priority && callout("warning", "This is the highest-priority queue, so the backlog will share it with live incidents."),
+    ],
+    changed: ({ backlog_queue }) => void preview(attended.find(({ name }) => name === backlog_queue)),
+    async submit({ backlog_queue }) {
+      const { released } = await post("tenants/connect", { tenant, backlog_queue });
+      notify(`Connected ${tenant}: ${plural(Number(released), "incident")} released into ${backlog_queue}.`);
+    },
+  });
+
+  /** @param {Queue | undefined} queue */
+  async function preview(queue) {
+    [chosen, estimate] = [queue, () => muted("Estimating…")];
+    redraw();
+    const outcome = await get("tenants/preview", { tenant, backlog_queue: queue?.name }).then(
+      (expected) => () => expectation(expected),
+      (error) => () => muted(`No estimate. ${messageOf(error)}`),
+    );
+    if (queue === chosen) estimate = outcome;
+    redraw();
+  }
+  void preview(chosen);
+}
+
+/** @param {ConnectPreview} preview */
+function expectation({ incidents, tokens, hours }) {
+  return stats([
+    ["Incidents", number(incidents)],
+    ["Tokens", `≈ ${compact(tokens)}`],
+    ["Time", hours === null ? "unknown" : `≈ ${duration(hours * 3600)}`],
+  ]);
+}

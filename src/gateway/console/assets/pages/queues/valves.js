@@ -1,0 +1,83 @@
+import { ApiError, post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { openDialog } from "../../ui/dialog.js";
+import { act, busyWhile, notify } from "../../ui/notice.js";
+import { button, callout, field, muted, select } from "../../ui/parts.js";
+
+/** @type {[seconds: string, label: string][]} */
+const PAUSE_LENGTHS = [["", "Until resumed"], ["900", "15 minutes"], ["3600", "1 hour"], ["14400", "4 hours"], ["86400", "1 day"]];
+
+/** @param {PageContext} context @param {Queue} queue */
+export function valveButtons(context, queue) {
+  const resuming = `resume ${queue.name}`;
+  return h("div", { class: "buttons" },
+    button("Change valve", () => askForConcurrency(context, queue)),
+    queue.paused
+      ? button("Resume", () => act(context, resuming, () => resume(queue)), { class: "primary", ...busyWhile(resuming) })
+      : button("Pause", () => askToPause(context, queue)));
+}
+
+/** @param {Queue} queue @param {string} valve @param {object} [body] */
+function turn(queue, valve, body) {
+  return post(`queues/${encodeURIComponent(queue.name)}/${valve}`, body);
+}
+
+/** @param {Queue} queue */
+async function resume(queue) {
+  await turn(queue, "resume");
+  notify(`Resumed ${queue.name}.`);
+}
+
+/** @param {unknown} manager */
+function gitWarning(manager) {
+  return `${manager} will put back the value in Git at its next sync. To keep the change, set spec.valve.concurrency in Git too.`;
+}
+
+/** @param {PageContext} context @param {Queue} queue */
+function askForConcurrency(context, queue) {
+  const onfocus = (/** @type {{currentTarget: HTMLInputElement}} */ event) => event.currentTarget.select();
+  openDialog(context, {
+    title: `Change the valve of ${queue.name}`,
+    action: "Set valve",
+    content: () => [
+      field("Concurrency", h("input", { name: "concurrency", type: "number", min: 1, required: true, value: queue.valve, onfocus })),
+      muted("Incidents in flight at once, over all pods together. Lowering it lets those in flight finish."),
+      queue.managed_by && callout("warning", gitWarning(queue.managed_by)),
+    ],
+    async submit(values) {
+      const concurrency = Number(values.concurrency);
+      const { reverted_by } = await turn(queue, "concurrency", { concurrency });
+      const done = `The valve of ${queue.name} is now ${concurrency}.`;
+      if (reverted_by) notify(`${done} ${gitWarning(reverted_by)}`, "warning");
+      else notify(done);
+    },
+  });
+}
+
+/** @param {PageContext} context @param {Queue} queue */
+function askToPause(context, queue) {
+  let mustConfirm = queue.highest_priority;
+  openDialog(context, {
+    title: `Pause ${queue.name}?`,
+    action: "Pause queue",
+    risky: true,
+    content: () => [
+      muted("Incidents in flight finish; the rest wait, and none is lost.", context.me.cluster && " GitOps does not undo this pause."),
+      field("Reason", h("input", { name: "reason", maxlength: 200, autocomplete: "off", placeholder: "Shown to whoever finds it paused" })),
+      field("For how long", select("seconds", PAUSE_LENGTHS)),
+      mustConfirm && h("label", { class: "callout warning choice", "data-key": "confirm" },
+        h("input", { type: "checkbox", name: "confirm", required: true }),
+        "This is the highest-priority queue. I understand that its incidents get no verdicts while it is paused."),
+    ],
+    async submit({ reason, seconds, confirm }) {
+      try {
+        await turn(queue, "pause", { reason, for_seconds: Number(seconds) || null, confirm: Boolean(confirm) });
+      } catch (error) {
+        // Priorities may have changed since the dialog opened.
+        mustConfirm ||= error instanceof ApiError && error.needsConfirmation;
+        throw error;
+      }
+      notify(`Paused ${queue.name}.`);
+    },
+  });
+}

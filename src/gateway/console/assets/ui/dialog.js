@@ -1,0 +1,60 @@
+import { messageOf } from "../lib/api.js";
+import { formValues, h, patch } from "../lib/dom.js";
+import { notify } from "./notice.js";
+import { button, callout } from "./parts.js";
+
+/**
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {string} action The label of the button that goes ahead.
+ * @property {boolean} [risky]
+ * @property {() => Child} content
+ * @property {(values: Record<string, string>) => Promise<void>} submit
+ * @property {(values: Record<string, string>) => void} [changed]
+ */
+
+/**
+ * Opens a modal form. When `submit` fails it stays open, with the reason and with what was typed.
+ * @param {PageContext} context
+ * @param {Question} question
+ * @returns {() => void} Draws the content again.
+ */
+export function openDialog(context, { title, action, risky, content, submit, changed }) {
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title" });
+  dialog.addEventListener("close", () => dialog.remove());
+  let working = false;
+  let problem = "";
+
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    const values = formValues(event);
+    if (working) return;
+    [working, problem] = [true, ""];
+    draw();
+    try {
+      await submit(values);
+      dialog.close();
+    } catch (error) {
+      problem = messageOf(error);
+      if (!dialog.open) notify(problem, "danger");
+    }
+    working = false;
+    draw();
+    await context.refresh();
+  }
+
+  function draw() {
+    patch(dialog, h("form", { onsubmit, onchange: (/** @type {Event} */ event) => changed?.(formValues(event)) },
+      h("h2", { id: "dialog-title" }, title),
+      content(),
+      problem && callout("danger", problem),
+      h("footer", { class: "buttons" },
+        button(working ? "Close" : "Cancel", () => dialog.close()),
+        h("button", { class: risky ? "risky" : "primary", "aria-disabled": working && "true" }, working ? "Applying…" : action))));
+  }
+
+  draw();
+  document.body.append(dialog);
+  dialog.showModal();
+  return draw;
+}
