@@ -36,7 +36,7 @@ model:
 log:
   format: json
   # A RUST_LOG filter.
-  level: info
+  level: info,sqlx=warn
 
 # These two pass Pod Security "restricted". The user comes from the image.
 podSecurityContext:

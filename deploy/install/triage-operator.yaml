@@ -117,7 +117,7 @@ data:
             - name: TRIAGE_LOG_FORMAT
               value: json
             - name: RUST_LOG
-              value: "info"
+              value: "info,sqlx=warn"
           ports:
             - name: metrics
               containerPort: 9090
@@ -356,7 +356,7 @@ spec:
             - name: TRIAGE_LOG_FORMAT
               value: json
             - name: RUST_LOG
-              value: "info"
+              value: "info,sqlx=warn"
             - name: TRIAGE_NAMESPACE
               valueFrom:
                 fieldRef:
@@ -439,7 +439,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/name: triage-operator
       annotations:
-        checksum/worker-template: 0266ae3e52e144a43f3c0b63d1c4a68967a33f0ba5ef22a5d63a7dedd9e1ab92
+        checksum/worker-template: b5ec48f024953bb73ecb33c62e3ea4881a371d1da7099e7322ea92a30eaf6ae0
     spec:
       serviceAccountName: triage-operator
       automountServiceAccountToken: true
@@ -474,7 +474,7 @@ spec:
             - name: TRIAGE_LOG_FORMAT
               value: json
             - name: RUST_LOG
-              value: "info"
+              value: "info,sqlx=warn"
             - name: TRIAGE_NAMESPACE
               valueFrom:
                 fieldRef:

@@ -26,6 +26,14 @@ an_alert_reaches_the_webhook() {
   check is "$(sql "SELECT verdict FROM triage.verdicts WHERE tenant = 'hooked'")" jq -r .data.verdict <<<"${signed#*.*.}"
 }
 
+the_command_line_works_through_kubectl_exec() {
+  local triage=(kubectl exec -i deployment/triage-gateway -- triage)
+  tail -n 1 deploy/examples/alerts.ndjson | "${triage[@]}" ingest - --tenant piped
+  decided piped 1
+  check grep -q piped <<<"$("${triage[@]}" verdicts </dev/null)"
+  check grep -q default <<<"$("${triage[@]}" status </dev/null)"
+}
+
 a_valve_turned_in_the_console_shows_in_kubectl() {
   check grep -qi '<html' <<<"$(fetch http://triage-gateway:8080/)"
   post /v1/queues/default/concurrency '{"concurrency": 37}'
