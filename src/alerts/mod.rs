@@ -1,1 +1,33 @@
-//! Not built yet.
+//! Alert formats and grouping. Nothing here touches a database or a clock.
+
+mod digest;
+mod envelope;
+mod fields;
+mod formats;
+mod frames;
+pub mod grouping;
+mod mend;
+mod reader;
+mod salvage;
+mod scanner;
+mod time;
+mod window;
+
+pub use digest::Digest;
+pub use reader::{Content, Found, Reader, Record};
+
+use crate::incident::Alert;
+
+pub const MAX_ALERT_BYTES: usize = 1 << 20;
+pub const MAX_DEPTH: usize = 128;
+/// The largest envelope that is read as a whole.
+pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+/// How much of an oversized or unreadable record is kept.
+pub const KEPT_BYTES: usize = 64 << 10;
+
+/// Reads one JSON value as an alert. What no format claims as one becomes a plain alert.
+pub fn from_value(value: &serde_json::Value) -> Alert {
+    let summary =
+        formats::recognise(value).unwrap_or_else(|| formats::Summary::untitled(formats::UNTITLED));
+    summary.into_alert(value.to_string()).0
+}

@@ -1,0 +1,182 @@
+//! The wrappers that vendors' APIs put around alerts.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::scanner;
+
+const LISTS: [&str; 8] = [
+    "Findings", "findings", "value", "hits", "alerts", "Records", "records", "tables",
+];
+
+/// An object with any key but these beside its list says something itself, and is kept whole.
+const PAGING: [&str; 15] = [
+    "nexttoken",
+    "nextlink",
+    "responsemetadata",
+    "count",
+    "total",
+    "page",
+    "next",
+    "took",
+    "timed_out",
+    "terminated_early",
+    "_shards",
+    "_scroll_id",
+    "pit_id",
+    "max_score",
+    "aggregations",
+];
+const MOST_KEYS: usize = 64;
+
+/// The JSON texts inside an envelope, cut out one at a time.
+pub struct Contents {
+    /// Compact values with commas between them.
+    values: String,
+    at: usize,
+    /// For a Log Analytics table, whose values are rows.
+    columns: Option<Vec<Column>>,
+}
+
+#[derive(Deserialize)]
+struct Column {
+    name: String,
+}
+
+impl Iterator for Contents {
+    type Item = String;
+
+    fn next(&mut self) -> Option<String> {
+        let mut rest = serde_json::Deserializer::from_str(self.values.get(self.at..)?);
+        let value = <&RawValue>::deserialize(&mut rest).ok()?.get();
+        self.at += value.len() + 1;
+        let row = self
+            .columns
+            .as_ref()
+            .and_then(|columns| named_cells(columns, value));
+        Some(row.unwrap_or_else(|| value.to_owned()))
+    }
+}
+
+fn named_cells(columns: &[Column], row: &str) -> Option<String> {
+    let cells: BTreeMap<_, _> = columns
+        .iter()
+        .zip(list(row)?)
+        .map(|(column, cell)| Some((&column.name, RawValue::from_string(cell).ok()?)))
+        .collect::<Option<_>>()?;
+    serde_json::to_string(&cells).ok()
+}
+
+fn one(json: &str) -> Contents {
+    Contents {
+        values: json.to_owned(),
+        at: 0,
+        columns: None,
+    }
+}
+
+fn list(json: &str) -> Option<Contents> {
+    Some(one(json.strip_prefix('[')?.strip_suffix(']')?))
+}
+
+/// The keys of a small object, with their values left as text.
+struct Outer<'a>(BTreeMap<&'a str, &'a str>);
+
+impl<'de> serde::de::Visitor<'de> for Outer<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("an object with few keys")
+    }
+
+    fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while self.0.len() < MOST_KEYS
+            && let Some((key, value)) = map.next_entry::<_, &RawValue>()?
+        {
+            self.0.insert(key, value.get());
+        }
+        Ok(self)
+    }
+}
+
+/// What the compact object `json` wraps, if it is an envelope.
+pub fn open(json: &str) -> Option<Contents> {
+    let mut text = serde_json::Deserializer::from_str(json);
+    let Outer(outer) =
+        serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new())).ok()?;
+    let get = |key: &str| outer.get(key).copied();
+    let has_any = |keys: &[&str]| keys.iter().any(|key| outer.contains_key(key));
+
+    if let Some(hit) =
+        get("_source").filter(|hit| hit.starts_with('{') && has_any(&["_index", "_id"]))
+    {
+        return Some(one(hit));
+    }
+    if matches!(
+        get("source"),
+        Some(r#""aws.guardduty""# | r#""aws.securityhub""#)
+    ) {
+        let detail = get("detail")?;
+        // Security Hub's custom actions put the action's name beside the findings.
+        let findings = serde_json::from_str::<Findings>(detail)
+            .ok()
+            .and_then(|detail| list(detail.findings.get()));
+        return findings.or_else(|| Some(one(detail)));
+    }
+    if get("Type") == Some(r#""Notification""#) && has_any(&["TopicArn"]) {
+        let message: String = serde_json::from_str(get("Message")?).ok()?;
+        return scanner::whole_object(message.trim().as_bytes()).map(|json| one(&json));
+    }
+    if let (Some(columns), Some(rows)) = (get("columns"), get("rows"))
+        && outer
+            .keys()
+            .all(|key| matches!(*key, "name" | "columns" | "rows"))
+    {
+        // Every row repeats the names, so long ones would multiply the input.
+        let columns = Some(columns).filter(|columns| columns.len() <= 16 << 10)?;
+        return Some(Contents {
+            columns: Some(serde_json::from_str(columns).ok()?),
+            ..list(rows)?
+        });
+    }
+    if has_any(&["incidentName", "incidentWebUrl"]) {
+        return list(get("alerts").filter(|alerts| alerts.starts_with("[{"))?);
+    }
+    let is_paging = |key: &str| {
+        key.starts_with("@odata") || PAGING.iter().any(|name| name.eq_ignore_ascii_case(key))
+    };
+    let mut others = outer.iter().filter(|(key, _)| !is_paging(key));
+    match (others.next()?, others.next()) {
+        ((&"hits", hits), None) if hits.starts_with('{') && hits.contains(r#""hits":["#) => {
+            Some(one(hits))
+        }
+        ((key, values), None)
+            if LISTS.contains(key) && (values.starts_with("[{") || *values == "[]") =>
+        {
+            list(values)
+        }
+        _ => None,
+    }
+}
+
+#[derive(Deserialize)]
+struct Findings<'a> {
+    #[serde(borrow)]
+    findings: &'a RawValue,
+}
+
+/// Where the list begins, if `head` is the start of an envelope.
+pub fn list_offset(head: &[u8]) -> Option<usize> {
+    let bracket = head.iter().position(|&byte| byte == b'[')?;
+    let before = &head[..bracket];
+    let key = before
+        .trim_ascii_end()
+        .strip_suffix(b":")?
+        .trim_ascii_end()
+        .strip_suffix(b"\"")?;
+    let key = key.rsplit(|&byte| byte == b'"').next()?;
+    let same_record = !before.windows(2).any(|pair| pair == b"\n{");
+    (same_record && LISTS.iter().any(|name| name.as_bytes() == key)).then_some(bracket)
+}

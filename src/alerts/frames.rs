@@ -1,0 +1,230 @@
+//! Cuts an input into objects, and finds its footing again after damage.
+
+use std::collections::VecDeque;
+
+use super::scanner::{Scan, Scanner};
+use super::window::Window;
+use super::{KEPT_BYTES, MAX_DOCUMENT_BYTES, envelope, mend, salvage};
+
+const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
+const RECORD_SEPARATOR: u8 = 0x1e;
+const LOOKAHEAD: usize = 4096;
+
+pub enum Frame {
+    /// Compact, valid JSON.
+    Object(String),
+    /// A comment, or a Markdown fence.
+    Remark,
+    Damaged {
+        reason: String,
+        text: String,
+        bytes: usize,
+    },
+}
+
+/// Brackets and commas between objects are passed over, so arrays of any size stream like NDJSON.
+pub struct Frames<'a> {
+    pub window: Window<'a>,
+    ready: VecDeque<(u64, Frame)>,
+    open_arrays: usize,
+}
+
+impl Iterator for Frames<'_> {
+    type Item = (u64, Frame);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            match self.window.get(0) {
+                None if self.open_arrays == 0 => return None,
+                None => {
+                    self.open_arrays = 0;
+                    self.report(
+                        "the input ends before its array does: was it cut short?".into(),
+                        0,
+                    );
+                }
+                Some(b'{') => self.object(),
+                Some(b'[') if self.opens_array() => {
+                    self.open_arrays += 1;
+                    self.window.consume(1);
+                }
+                Some(b']') => {
+                    self.open_arrays = self.open_arrays.saturating_sub(1);
+                    self.window.consume(1);
+                }
+                Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | 0 | RECORD_SEPARATOR) => {
+                    self.window.consume(1)
+                }
+                Some(_) if (0..3).all(|at| self.window.get(at) == Some(BYTE_ORDER_MARK[at])) => {
+                    self.window.consume(BYTE_ORDER_MARK.len());
+                }
+                Some(_) => self.text(),
+            }
+        }
+        self.ready.pop_front()
+    }
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(window: Window<'a>) -> Self {
+        Self {
+            window,
+            ready: VecDeque::new(),
+            open_arrays: 0,
+        }
+    }
+
+    /// Tells `[{…` from a log line such as `[INFO] started`.
+    fn opens_array(&mut self) -> bool {
+        let next = self.window.find(1, LOOKAHEAD, |byte| {
+            !matches!(byte, b' ' | b'\t' | b'\r' | 0)
+        });
+        matches!(self.window.get(next), Some(b'{' | b'[' | b']' | b'\n'))
+    }
+
+    fn object(&mut self) {
+        if self.window.get(1) == Some(0) && self.window.get(3) == Some(0) {
+            let end = self.line_end(0);
+            return self.report(
+                "this looks like UTF-16 without a byte-order mark: save it as UTF-8".into(),
+                end,
+            );
+        }
+        let mut scanner = Scanner::default();
+        let mut fed = 0;
+        loop {
+            match scanner.feed(&self.window.bytes()[fed..]) {
+                Scan::Complete(taken) => {
+                    self.ready
+                        .push_back((self.window.line, Frame::Object(scanner.finish())));
+                    return self.window.consume(fed + taken);
+                }
+                Scan::Broken(at, reason) => return self.broken(fed + at, reason),
+                Scan::NeedsMore => fed = self.window.bytes().len(),
+            }
+            if fed > MAX_DOCUMENT_BYTES {
+                return self.enormous(scanner);
+            }
+            if !self.window.grow() {
+                return self.broken(fed, "the input ends inside it");
+            }
+        }
+    }
+
+    /// Reads a damaged or enormous envelope as the array inside it, one alert at a time.
+    fn enter_envelope(&mut self, reason: &str) -> bool {
+        let bytes = self.window.bytes();
+        let list = envelope::list_offset(&bytes[..bytes.len().min(LOOKAHEAD)])
+            .filter(|_| self.open_arrays == 0);
+        list.map(|list| {
+            self.report(
+                format!("{reason}; the alerts in this envelope are read one by one"),
+                list,
+            )
+        })
+        .is_some()
+    }
+
+    fn enormous(&mut self, mut scanner: Scanner) {
+        let reason = format!("larger than {} MiB", MAX_DOCUMENT_BYTES >> 20);
+        if self.enter_envelope(&reason) {
+            return;
+        }
+        self.report(reason, self.window.bytes().len());
+        while self.window.grow() {
+            scanner.forget();
+            match scanner.feed(self.window.bytes()) {
+                Scan::Complete(end) | Scan::Broken(end, _) => return self.window.consume(end),
+                Scan::NeedsMore => self.window.consume(self.window.bytes().len()),
+            }
+        }
+    }
+
+    fn broken(&mut self, at: usize, fault: &str) {
+        let first_line = self.line_end(0);
+        let end = self.damage_end(first_line);
+        let reason = if at < end {
+            let before = &self.window.bytes()[..at];
+            let line =
+                self.window.line + before.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            format!("invalid JSON on line {line}: {fault}")
+        } else {
+            "invalid JSON: the record is cut short".to_owned()
+        };
+        if self.enter_envelope(&reason) {
+            return;
+        }
+        self.open_arrays = 0;
+        if end > first_line {
+            return self.report(reason, end);
+        }
+        // A record that starts inside a torn string is noticed two bytes in, after its `{"`.
+        self.damaged_line(reason, end, at.saturating_sub(2));
+    }
+
+    /// A damaged record takes the following lines with it only while they are plainly its own.
+    fn damage_end(&mut self, mut end: usize) -> usize {
+        while end < MAX_DOCUMENT_BYTES && self.window.get(end).is_some() {
+            let first = self.window.find(end + 1, MAX_DOCUMENT_BYTES, |byte| {
+                !matches!(byte, b' ' | b'\t')
+            });
+            let indented = first - end - 1 > self.window.column;
+            let line_end = self.line_end(first);
+            let own = match self.window.bytes()[first..line_end].trim_ascii() {
+                // Inside an indented record a whole object has a comma after it, or a closing bracket below.
+                [b'{', .., b'}'] => indented && first - end > 2,
+                [b'"', ..] | [b'}' | b']'] | [b'}' | b']', b','] => true,
+                [] => false,
+                _ => indented,
+            };
+            if !own {
+                break;
+            }
+            end = line_end;
+        }
+        end
+    }
+
+    fn text(&mut self) {
+        let end = self.line_end(0);
+        let line = self.window.bytes()[..end].trim_ascii_end();
+        if line.ends_with(b"]") {
+            self.open_arrays = self.open_arrays.saturating_sub(1);
+        }
+        if ["#", "//", "```"]
+            .iter()
+            .any(|mark| line.starts_with(mark.as_bytes()))
+        {
+            self.ready.push_back((self.window.line, Frame::Remark));
+            return self.window.consume(end);
+        }
+        self.damaged_line("not a JSON object".into(), end, 0);
+    }
+
+    /// Reports the start of a line, and leaves any whole objects at its end to be read next.
+    fn damaged_line(&mut self, reason: String, end: usize, sound_until: usize) {
+        let line = &self.window.bytes()[..end];
+        match salvage::whole_tail(line, sound_until) {
+            Some(tail) if salvage::is_log_prefix(&line[..tail]) => self.window.consume(tail),
+            tail => self.report(reason, tail.unwrap_or(end)),
+        }
+    }
+
+    fn line_end(&mut self, from: usize) -> usize {
+        self.window
+            .find(from, MAX_DOCUMENT_BYTES, |byte| byte == b'\n')
+    }
+
+    fn report(&mut self, reason: String, bytes: usize) {
+        let text = mend::first_part(self.window.bytes()[..bytes].trim_ascii_end(), KEPT_BYTES);
+        self.ready.push_back((
+            self.window.line,
+            Frame::Damaged {
+                reason,
+                text,
+                bytes,
+            },
+        ));
+        self.window.consume(bytes);
+    }
+}
