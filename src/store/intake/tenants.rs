@@ -1,0 +1,219 @@
+//! Holding, connecting, moving and annotating tenants.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use sqlx::PgConnection;
+use sqlx::types::Json;
+
+use super::{IntakeError, check_tenant};
+use crate::api::{TriageModelSpec, TriageQueueSpec};
+use crate::store::{Result, Store};
+
+#[derive(Debug, Serialize, sqlx::FromRow)]
+pub struct TenantRow {
+    pub name: String,
+    pub held: bool,
+    pub incidents: i64,
+    /// Incidents that wait for the tenant to be connected.
+    pub held_incidents: i64,
+    /// Incidents that wait for a worker, by queue.
+    #[sqlx(json)]
+    pub waiting: BTreeMap<String, i64>,
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct TenantSettings {
+    pub held: bool,
+    pub note: Option<String>,
+}
+
+/// A tenant's held incidents, and what is known of the queue that would triage them.
+#[derive(sqlx::FromRow)]
+pub struct Parked {
+    /// How many incidents have each size of evidence, in bytes.
+    pub sizes: Json<Vec<(u64, u64)>>,
+    pub note_bytes: i32,
+    pub queue: Json<TriageQueueSpec>,
+    pub model: Option<Json<TriageModelSpec>>,
+    pub call_seconds: Option<f64>,
+    pub learned_concurrency: Option<f64>,
+}
+
+impl Store {
+    /// Every tenant that has incidents, a hold or a note.
+    pub async fn list_tenants(&self) -> Result<Vec<TenantRow>> {
+        sqlx::query_as(
+            "WITH known AS (SELECT tenant AS name, count(*) AS incidents FROM triage.incidents GROUP BY 1),
+             queued AS (
+                 SELECT tenant AS name, sum(parked)::bigint AS parked,
+                        jsonb_object_agg(queue, waiting) FILTER (WHERE waiting > 0) AS waiting
+                 FROM (SELECT tenant, queue, count(due_at) AS waiting, count(*) - count(due_at) AS parked
+                       FROM triage.waiting GROUP BY 1, 2) by_queue
+                 GROUP BY 1)
+             SELECT name, coalesce(held, false) AS held, coalesce(incidents, 0) AS incidents,
+                    coalesce(parked, 0) AS held_incidents, coalesce(waiting, '{}') AS waiting, note
+             FROM known FULL JOIN triage.tenants USING (name) LEFT JOIN queued USING (name)
+             WHERE held OR note IS NOT NULL OR incidents > 0
+             ORDER BY name",
+        )
+        .fetch_all(self.pool())
+        .await
+        .map_err(Into::into)
+    }
+
+    /// Stops triage for a tenant, known or not. Returns how many waiting incidents that parked.
+    pub async fn hold_tenant(&self, tenant: &str) -> Result<u64, IntakeError> {
+        let mut transaction = self.lock_whole_tenant(tenant).await?;
+        let parked = sqlx::query(
+            "WITH held AS (
+                 INSERT INTO triage.tenants (name, held) VALUES ($1, true)
+                 ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET held = true)
+             UPDATE triage.waiting SET due_at = NULL, suspect_since = NULL WHERE tenant = $1 AND due_at IS NOT NULL",
+        )
+        .bind(tenant)
+        .execute(&mut *transaction)
+        .await?;
+        transaction.commit().await?;
+        Ok(parked.rows_affected())
+    }
+
+    pub async fn parked(&self, tenant: &str, queue: &str) -> Result<Parked, IntakeError> {
+        check_tenant(tenant)?;
+        self.require_queue(queue).await?;
+        let parked = sqlx::query_as(
+            "SELECT (SELECT coalesce(jsonb_agg(jsonb_build_array(incidents, bytes)), '[]')
+                     FROM (SELECT count(*) AS incidents, avg(bytes)::bigint AS bytes FROM triage.waiting
+                           WHERE tenant = $1 AND due_at IS NULL GROUP BY bytes / 256) sizes) AS sizes,
+                    coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = $1), 0) AS note_bytes,
+                    q.spec AS queue, m.spec AS model,
+                    s.mean_latency AS call_seconds, s.learned_window AS learned_concurrency
+             FROM triage.queues q
+             LEFT JOIN triage.models m ON m.name = q.model
+             LEFT JOIN triage.model_state s ON s.model = q.model
+             WHERE q.name = $2",
+        );
+        Ok(parked
+            .bind(tenant)
+            .bind(queue)
+            .fetch_one(self.pool())
+            .await?)
+    }
+
+    /// Lifts the hold and releases the held incidents into `backlog_queue`. Returns how many.
+    pub async fn connect_tenant(
+        &self,
+        tenant: &str,
+        backlog_queue: &str,
+    ) -> Result<u64, IntakeError> {
+        self.require_queue(backlog_queue).await?;
+        let mut transaction = self.lock_whole_tenant(tenant).await?;
+        sqlx::query("UPDATE triage.tenants SET held = false WHERE name = $1")
+            .bind(tenant)
+            .execute(&mut *transaction)
+            .await?;
+        let released = release(&mut transaction, tenant, Some(backlog_queue)).await?;
+        transaction.commit().await?;
+        Ok(released)
+    }
+
+    /// Frees incidents that `triage.enqueue` parked in a transaction which outlasted their tenant's hold.
+    pub async fn release_stranded(&self) -> Result<u64> {
+        let stranded: Vec<String> = sqlx::query_scalar(
+            "SELECT triage.parked_tenants() EXCEPT SELECT name FROM triage.tenants WHERE held",
+        )
+        .fetch_all(self.pool())
+        .await?;
+        let mut released = 0;
+        for tenant in &stranded {
+            let mut transaction = self.lock_tenants(&[tenant]).await?;
+            released += release(&mut transaction, tenant, None).await?;
+            transaction.commit().await?;
+        }
+        Ok(released)
+    }
+
+    /// Moves a tenant's waiting incidents, from one queue or from all. Returns how many.
+    pub async fn move_tenant(
+        &self,
+        tenant: &str,
+        from: Option<&str>,
+        to: &str,
+    ) -> Result<u64, IntakeError> {
+        for queue in from.into_iter().chain([to]) {
+            self.require_queue(queue).await?;
+        }
+        let mut transaction = self.lock_whole_tenant(tenant).await?;
+        let moved = sqlx::query(
+            "WITH moved AS (
+                 UPDATE triage.waiting
+                 SET queue = $3, suspect_since = NULL,
+                     -- What waited on one queue's outage has no reason to wait in another.
+                     due_at = CASE WHEN due_at = 'infinity' THEN now() ELSE due_at END
+                 WHERE tenant = $1 AND queue <> $3 AND queue = coalesce($2, queue) AND due_at IS NOT NULL
+                 RETURNING incident_id)
+             UPDATE triage.incidents SET queue = $3 FROM moved WHERE id = incident_id",
+        );
+        let moved = moved
+            .bind(tenant)
+            .bind(from)
+            .bind(to)
+            .execute(&mut *transaction)
+            .await?;
+        sqlx::query("SELECT triage.wake($1, 'work')")
+            .bind(to)
+            .execute(&mut *transaction)
+            .await?;
+        transaction.commit().await?;
+        Ok(moved.rows_affected())
+    }
+
+    /// Sets or clears the text that goes into this tenant's prompts.
+    pub async fn set_tenant_note(
+        &self,
+        tenant: &str,
+        note: Option<&str>,
+    ) -> Result<(), IntakeError> {
+        check_tenant(tenant)?;
+        let set = sqlx::query(
+            "INSERT INTO triage.tenants (name, note) VALUES ($1, $2)
+             ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET note = excluded.note",
+        );
+        set.bind(tenant).bind(note).execute(self.pool()).await?;
+        Ok(())
+    }
+
+    pub async fn tenant_settings(&self, tenant: &str) -> Result<TenantSettings> {
+        let settings =
+            sqlx::query_as("SELECT held, note FROM triage.tenants WHERE name = $1").bind(tenant);
+        Ok(settings
+            .fetch_optional(self.pool())
+            .await?
+            .unwrap_or_default())
+    }
+}
+
+/// Makes the parked incidents of a tenant that is not held due, in `queue` or where they are.
+async fn release(
+    connection: &mut PgConnection,
+    tenant: &str,
+    queue: Option<&str>,
+) -> sqlx::Result<u64> {
+    let by_queue: Vec<i64> = sqlx::query_scalar(
+        "WITH released AS (
+             UPDATE triage.waiting SET queue = coalesce($2, queue), due_at = clock_timestamp()
+             WHERE tenant = $1 AND due_at IS NULL
+               AND NOT EXISTS (SELECT FROM triage.tenants WHERE name = $1 AND held)
+             RETURNING incident_id, queue),
+         moved AS (
+             UPDATE triage.incidents i SET queue = r.queue FROM released r
+             WHERE i.id = r.incident_id AND i.queue <> r.queue)
+         SELECT count(*), triage.wake(queue, 'work')::text FROM released GROUP BY queue",
+    )
+    .bind(tenant)
+    .bind(queue)
+    .fetch_all(connection)
+    .await?;
+    Ok(by_queue.iter().sum::<i64>() as u64)
+}
