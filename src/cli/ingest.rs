@@ -1,8 +1,250 @@
 //! `triage ingest`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::common::{Output, open_store, print_json, print_table, printable};
+use crate::ingest::{Loader, Options, PlannedIncident, Problem, Report, TenantSource};
+use crate::store::{Database, Store};
+
+const STANDARD_INPUT: &str = "-";
+/// With no terminal for a bar, a long load says how far it is this often.
+const PROGRESS_LINE_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON or NDJSON, plain or gzipped; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Whose alerts they are; with --tenant-field, the owner of those that name nobody
+    #[arg(long, required_unless_present = "tenant_field")]
+    tenant: Option<String>,
+    /// The field of each alert that holds its tenant, such as agent.labels.customer
+    #[arg(long, value_name = "PATH")]
+    tenant_field: Option<String>,
+    /// The queue that takes the alerts
+    #[arg(long, default_value = "default")]
+    queue: String,
+    /// Show the incidents that would be opened, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Exit with an error if any record is rejected. The rest still loads
+    #[arg(long)]
+    strict: bool,
+    /// How the report is printed
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let tenant = match args.tenant_field {
+        Some(path) => TenantSource::Field {
+            path,
+            fallback: args.tenant,
+        },
+        None => TenantSource::Fixed(args.tenant.unwrap_or_default()),
+    };
+    let options = Options {
+        dry_run: args.dry_run,
+        ..Options::new(tenant, &args.queue, "")
+    };
+    let (report, outcome) = load(&open_store(args.database).await?, &args.files, options).await?;
+    match args.output {
+        Output::Json => print_json(&report)?,
+        Output::Table => print_report(&report)?,
+    }
+    outcome?;
+    ensure!(
+        !args.strict || report.rejected == 0,
+        "some records were rejected"
+    );
+    require_something_readable(&report)
+}
+
+/// Loads files for `triage run`, naming any bad lines on standard error.
+pub async fn load_files(
+    store: &Store,
+    files: &[PathBuf],
+    tenant: &str,
+    queue: &str,
+) -> Result<Report> {
+    let options = Options::new(TenantSource::Fixed(tenant.to_owned()), queue, "");
+    let (report, outcome) = load(store, files, options).await?;
+    outcome
+        .and_then(|()| require_something_readable(&report))
+        .map(|()| report)
+}
+
+fn require_something_readable(report: &Report) -> Result<()> {
+    ensure!(
+        report.rejected == 0 || report.accepted + report.duplicate > 0,
+        "no alert could be read: the input must be JSON objects, as NDJSON, an array or a vendor's export"
+    );
+    Ok(())
+}
+
+/// A load that fails part way still has a report, of what it stored.
+async fn load(store: &Store, files: &[PathBuf], options: Options) -> Result<(Report, Result<()>)> {
+    let sizes = files
+        .iter()
+        .map(|path| size(path).with_context(|| format!("cannot read {}", name(path))));
+    let total: Option<u64> = sizes.collect::<Result<Vec<_>>>()?.into_iter().sum();
+    let mut loader = Loader::start(store, options).await?;
+    let mut progress = Progress::new(total)?;
+    let outcome = async {
+        for path in files {
+            loader.set_source(name(path));
+            let input = progress
+                .bar
+                .wrap_read(open(path).with_context(|| name(path))?);
+            loader
+                .load(input, |report| progress.show(report))
+                .await
+                .with_context(|| name(path))?;
+        }
+        Ok(())
+    }
+    .await;
+    progress.bar.finish_and_clear();
+    let report = loader.finish();
+    print_problems(&report);
+    Ok((report, outcome))
+}
+
+fn name(path: &Path) -> String {
+    if path == STANDARD_INPUT {
+        "standard input".to_owned()
+    } else {
+        printable(&path.to_string_lossy())
+    }
+}
+
+/// `None` for a pipe.
+fn size(path: &Path) -> Result<Option<u64>> {
+    if path == STANDARD_INPUT {
+        return Ok(None);
+    }
+    let metadata = path.metadata()?;
+    ensure!(!metadata.is_dir(), "it is a folder: name the files in it");
+    Ok(metadata.is_file().then_some(metadata.len()))
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if path == STANDARD_INPUT {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    })
+}
+
+struct Progress {
+    bar: ProgressBar,
+    last_line: Instant,
+}
+
+impl Progress {
+    fn new(total: Option<u64>) -> Result<Self> {
+        let (bar, template) = match total {
+            Some(total) => (
+                ProgressBar::new(total),
+                "{bar:24} {percent}%, {eta} left: {wide_msg}",
+            ),
+            None => (ProgressBar::no_length(), "{bytes} read: {wide_msg}"),
+        };
+        let bar = bar
+            .with_style(ProgressStyle::with_template(template)?)
+            .with_finish(ProgressFinish::AndClear);
+        Ok(Self {
+            bar,
+            last_line: Instant::now(),
+        })
+    }
+
+    fn show(&mut self, report: &Report) {
+        self.bar.set_message(report.to_string());
+        if self.bar.is_hidden() && self.last_line.elapsed() >= PROGRESS_LINE_EVERY {
+            eprintln!("so far: {report}");
+            self.last_line = Instant::now();
+        }
+    }
+}
+
+fn print_problems(report: &Report) {
+    for (label, problems) in [
+        ("warning", &report.warnings),
+        ("rejected", &report.problems),
+    ] {
+        for Problem {
+            source,
+            line,
+            reason,
+        } in problems
+        {
+            eprintln!("{label}: {source}, line {line}: {}", printable(reason));
+        }
+    }
+    let unlisted = report.rejected - report.problems.len() as u64;
+    if unlisted > 0 {
+        eprintln!(
+            "{unlisted} more were rejected; `triage tenant rejected` lists those that are stored"
+        );
+    }
+}
+
+fn print_report(report: &Report) -> Result<()> {
+    if let Some(planned) = report
+        .planned
+        .as_ref()
+        .filter(|planned| !planned.is_empty())
+    {
+        let header = [
+            "TENANT",
+            "QUEUE",
+            "KEY",
+            "FIRST EVENT",
+            "ALERTS",
+            "RULES",
+            "SEVERITY",
+            "TITLE",
+        ];
+        print_table(&header, planned.iter().map(planned_row))?;
+    }
+    let mut out = io::stdout();
+    writeln!(out, "{report}")?;
+    match report.planned {
+        Some(_) => writeln!(
+            out,
+            "incidents that would open: {} (dry run: nothing was stored)",
+            report.incidents
+        )?,
+        None => writeln!(out, "incidents opened: {}", report.incidents)?,
+    }
+    let untriaged = [
+        ("held until `triage tenant connect`", report.held),
+        ("below the severity floor", report.below_floor),
+    ];
+    for (why, alerts) in untriaged.into_iter().filter(|(_, alerts)| *alerts > 0) {
+        writeln!(out, "alerts {why}: {alerts}")?;
+    }
+    Ok(())
+}
+
+fn planned_row(incident: &PlannedIncident) -> [String; 8] {
+    [
+        incident.tenant.clone(),
+        incident.queue.clone(),
+        incident.key.clone().unwrap_or_default(),
+        incident.first_event_at.format("%FT%TZ").to_string(),
+        incident.alerts.to_string(),
+        incident.rules.len().to_string(),
+        incident.severity.to_string(),
+        incident.title.clone(),
+    ]
 }

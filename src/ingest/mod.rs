@@ -1,1 +1,247 @@
-//! Not built yet.
+//! Loads a stream of alerts into the store: one thread reads while batches are written.
+
+mod batches;
+mod report;
+
+use std::io::{self, Read};
+
+pub use report::{PlannedIncident, Problem, Report};
+
+use crate::alerts::{Content, Found, Record};
+use crate::store::Store;
+use crate::store::intake::{Arrival, IntakeError, Plan, Rejection, check_tenant};
+use batches::Batches;
+
+#[derive(Clone, Debug)]
+pub enum TenantSource {
+    Fixed(String),
+    /// A dotted path into each alert. One without it belongs to `fallback`, or is rejected.
+    Field {
+        path: String,
+        fallback: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub tenant: TenantSource,
+    pub queue: String,
+    /// The file or the sender, as shown beside a rejected record.
+    pub source: String,
+    pub dry_run: bool,
+    /// The most bytes to read, after decompression.
+    pub max_bytes: Option<u64>,
+}
+
+impl Options {
+    pub fn new(tenant: TenantSource, queue: &str, source: &str) -> Self {
+        Self {
+            tenant,
+            queue: queue.to_owned(),
+            source: source.to_owned(),
+            dry_run: false,
+            max_bytes: None,
+        }
+    }
+}
+
+/// What was read before an error stays stored, and sending it again is safe.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] IntakeError),
+    #[error("the input is over the limit of {} MiB after decompression", .0 >> 20)]
+    TooLarge(u64),
+    #[error("cannot read the input past line {line}: {cause}")]
+    Read { line: u64, cause: io::Error },
+}
+
+/// Returns once every accepted alert is committed. `progress` sees the report after each batch.
+pub async fn load(
+    store: &Store,
+    reader: impl Read + Send + 'static,
+    options: Options,
+    progress: impl FnMut(&Report),
+) -> Result<Report, Error> {
+    let mut loader = Loader::start(store, options).await?;
+    loader.load(reader, progress).await?;
+    Ok(loader.finish())
+}
+
+/// Loads several inputs into one report, and lets a dry run see across them.
+pub struct Loader<'a> {
+    store: &'a Store,
+    options: Options,
+    report: Report,
+    rehearsal: Plan,
+}
+
+#[derive(Default)]
+struct Sorted {
+    arrivals: Vec<Arrival>,
+    rejections: Vec<Rejection>,
+}
+
+impl<'a> Loader<'a> {
+    pub async fn start(store: &'a Store, options: Options) -> Result<Self, Error> {
+        if let TenantSource::Fixed(name)
+        | TenantSource::Field {
+            fallback: Some(name),
+            ..
+        } = &options.tenant
+        {
+            check_tenant(name)?;
+        }
+        store.require_queue(&options.queue).await?;
+        Ok(Self {
+            store,
+            options,
+            report: Report::default(),
+            rehearsal: Plan::default(),
+        })
+    }
+
+    /// Names the next input.
+    pub fn set_source(&mut self, source: String) {
+        self.options.source = source;
+    }
+
+    pub async fn load(
+        &mut self,
+        reader: impl Read + Send + 'static,
+        mut progress: impl FnMut(&Report),
+    ) -> Result<(), Error> {
+        let tenant_field = match &self.options.tenant {
+            TenantSource::Fixed(_) => None,
+            TenantSource::Field { path, .. } => Some(path.clone()),
+        };
+        let mut batches = Batches::read(reader, tenant_field, self.options.max_bytes);
+        let mut line = 0;
+        while let Some(records) = batches.next().await {
+            let mut sorted = Sorted::default();
+            for record in records {
+                line = record.line;
+                self.sort(record, &mut sorted);
+            }
+            let queue = &self.options.queue;
+            let admitted = if self.options.dry_run {
+                self.store
+                    .rehearse(queue, &sorted.arrivals, &mut self.rehearsal)
+                    .await?
+            } else {
+                self.store
+                    .admit(queue, &sorted.arrivals, &sorted.rejections)
+                    .await?
+            };
+            self.report.add(&admitted);
+            progress(&self.report);
+        }
+        batches
+            .finish()
+            .await
+            .map_err(|cause| match self.options.max_bytes {
+                Some(limit) if cause.kind() == io::ErrorKind::FileTooLarge => {
+                    Error::TooLarge(limit)
+                }
+                _ => Error::Read { line, cause },
+            })
+    }
+
+    pub fn finish(self) -> Report {
+        let planned = self
+            .options
+            .dry_run
+            .then(|| self.rehearsal.new_incidents().map(Into::into).collect());
+        Report {
+            planned,
+            ..self.report
+        }
+    }
+
+    fn sort(&mut self, Record { line, content }: Record, sorted: &mut Sorted) {
+        let (found, oversized) = match content {
+            Content::Alert(found) => (found, None),
+            Content::Oversized { found, reason } => (found, Some(reason)),
+            Content::Skipped => return self.report.skipped += 1,
+            Content::Unreadable { reason, text } => {
+                return sorted
+                    .rejections
+                    .push(self.reject(line, None, reason, text));
+            }
+        };
+        let Found {
+            alert,
+            digest,
+            tenant,
+            warning,
+        } = found;
+        let tenant = match self.tenant_of(tenant) {
+            Ok(tenant) => tenant,
+            Err(reason) => {
+                return sorted
+                    .rejections
+                    .push(self.reject(line, None, reason, alert.payload));
+            }
+        };
+        if let Some(reason) = &oversized {
+            let reason =
+                format!("the alert is {reason}; its first part is now a needs_review incident");
+            sorted
+                .rejections
+                .push(self.reject(line, Some(&tenant), reason, alert.payload.clone()));
+        }
+        if let Some(reason) = warning {
+            self.report.warn(Problem {
+                source: self.options.source.clone(),
+                line,
+                reason,
+            });
+        }
+        sorted.arrivals.push(Arrival {
+            tenant,
+            digest,
+            alert,
+            oversized,
+        });
+    }
+
+    fn tenant_of(&self, named: Option<String>) -> Result<String, String> {
+        match &self.options.tenant {
+            TenantSource::Fixed(name) => Ok(name.clone()),
+            TenantSource::Field { path, fallback } => {
+                let name = named
+                    .or_else(|| fallback.clone())
+                    .ok_or_else(|| format!("no tenant in the field {path:?}"))?;
+                check_tenant(&name).map_err(|error| format!("in the field {path:?}, {error}"))?;
+                Ok(name)
+            }
+        }
+    }
+
+    /// From a sender that serves several tenants, an unreadable record is shown to none of them.
+    fn reject(
+        &mut self,
+        line: u64,
+        tenant: Option<&String>,
+        reason: String,
+        text: String,
+    ) -> Rejection {
+        let source = self.options.source.clone();
+        self.report.reject(Problem {
+            source: source.clone(),
+            line,
+            reason: reason.clone(),
+        });
+        let tenant = match &self.options.tenant {
+            TenantSource::Fixed(name) => Some(name),
+            TenantSource::Field { .. } => tenant,
+        };
+        Rejection {
+            tenant: tenant.cloned(),
+            source,
+            line,
+            reason,
+            text,
+        }
+    }
+}
