@@ -1,1 +1,171 @@
-//! Not built yet.
+//! The operator: settings go to Postgres, depth comes back, and each queue's pods follow it.
+//!
+//! [`sampler`] is the clock and makes every scaling decision. [`queue`] and [`model`] reconcile:
+//! they mirror, apply and report, and write nothing when nothing differs.
+
+mod conditions;
+mod context;
+mod database;
+mod deployment;
+mod leader;
+mod load;
+mod metrics;
+mod mirror;
+mod model;
+mod pods;
+mod queue;
+mod report;
+mod sampler;
+mod status;
+mod workers;
+
+use std::{sync::Arc, time::Duration};
+
+use context::{Context, Object};
+pub use database::{POOL_SIZE, STATEMENT_TIMEOUT};
+pub use deployment::{QUEUE_LABEL, WorkerTemplate};
+use futures::{Stream, StreamExt, stream};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use kube::{
+    Api, Client, ResourceExt,
+    runtime::{
+        Controller, WatchStreamExt, controller,
+        controller::Action,
+        reflector::{self, store::Writer},
+        watcher,
+    },
+};
+pub use load::scaling_input;
+use mirror::Failure;
+pub use mirror::MAX_HOLD_TEXT;
+use tokio_util::sync::CancellationToken;
+
+use crate::store::Store;
+
+/// The field manager, the Lease and the source of events.
+const NAME: &str = "triage-operator";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const RECONCILES_AT_ONCE: u16 = 16;
+
+#[derive(Clone)]
+pub struct Config {
+    pub namespace: String,
+    /// This replica's name in the Lease and in events.
+    pub identity: String,
+    pub template: WorkerTemplate,
+    /// The database connections that all queues' workers may have together.
+    pub max_worker_connections: u32,
+}
+
+/// Runs until `shutdown`, acting only while this replica holds the Lease.
+pub async fn run(
+    cluster: kube::Config,
+    store: Store,
+    config: Config,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    // A watch is rightly silent for minutes, but no other request is.
+    let watches = Client::try_from(cluster.clone())?;
+    let mut impatient = cluster;
+    impatient.read_timeout = Some(REQUEST_TIMEOUT);
+    let client = Client::try_from(impatient)?;
+    let term = || {
+        lead(
+            client.clone(),
+            watches.clone(),
+            store.clone(),
+            config.clone(),
+        )
+    };
+    leader::while_leading(&client, &config, &shutdown, term).await
+}
+
+/// One term as leader. Nothing is remembered from the last.
+async fn lead(client: Client, watches: Client, store: Store, config: Config) {
+    let (queues, queue_writer) = reflector::store();
+    let (models, model_writer) = reflector::store();
+    let (deployments, deployment_writer) = reflector::store();
+    let (pods, pod_writer) = reflector::store();
+    let caches = context::Caches {
+        queues,
+        models,
+        deployments,
+        pods,
+    };
+    let context = Arc::new(Context::new(client, store, config, caches));
+    let watching = Watching {
+        client: watches,
+        namespace: context.config.namespace.clone(),
+    };
+    let ours = format!("{}={NAME}", deployment::MANAGED_BY_LABEL);
+
+    // Only what reconciles read is cached: templates and pod specs are most of an object's size.
+    let deployments = watching.reflect(deployment_writer, &ours, |deployment: &mut Deployment| {
+        if let Some(spec) = &mut deployment.spec {
+            spec.template = Default::default();
+        }
+    });
+    let pods = watching.reflect(pod_writer, &ours, |pod: &mut Pod| pod.spec = None);
+    let queues = watching.reflect(queue_writer, "", |_| {});
+    let on_model = context.clone();
+    let models = watching
+        .reflect(model_writer, "", |_| {})
+        .inspect(move |_| on_model.reconcile_all());
+
+    let queues = controller_of(queues, &context.caches.queues, &context)
+        .owns_stream(deployments.touched_objects())
+        .run(queue::reconcile, retry, context.clone())
+        .for_each(async |result| metrics::count_reconcile("TriageQueue", result));
+    let models = controller_of(models, &context.caches.models, &context)
+        .run(model::reconcile, retry, context.clone())
+        .for_each(async |result| metrics::count_reconcile("TriageModel", result));
+    let pods = pods.default_backoff().for_each(async |event| {
+        if let Err(error) = event {
+            tracing::warn!(%error, "cannot watch pods");
+        }
+    });
+    tokio::join!(queues, models, pods, sampler::run(&context));
+}
+
+struct Watching {
+    client: Client,
+    namespace: String,
+}
+
+impl Watching {
+    fn reflect<K: Object>(
+        &self,
+        cache: Writer<K>,
+        labels: &str,
+        trim: fn(&mut K),
+    ) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + use<K> {
+        let api = Api::namespaced(self.client.clone(), &self.namespace);
+        watcher(api, watcher::Config::default().labels(labels).page_size(50))
+            .modify(move |object: &mut K| {
+                object.meta_mut().managed_fields = None;
+                object
+                    .annotations_mut()
+                    .remove("kubectl.kubernetes.io/last-applied-configuration");
+                trim(object);
+            })
+            .reflect(cache)
+    }
+}
+
+fn controller_of<K: Object>(
+    events: impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send + 'static,
+    cache: &reflector::Store<K>,
+    context: &Context,
+) -> Controller<K> {
+    let ticks = stream::unfold(context.ticks.subscribe(), |mut ticks| async {
+        ticks.changed().await.ok().map(|()| ((), ticks))
+    });
+    Controller::for_stream(events.applied_objects(), cache.clone())
+        .with_config(controller::Config::default().concurrency(RECONCILES_AT_ONCE))
+        .reconcile_all_on(ticks)
+}
+
+fn retry<K>(_: Arc<K>, failure: &Failure, _: Arc<Context>) -> Action {
+    let overtaken = matches!(failure, Failure::Overtaken);
+    Action::requeue(Duration::from_millis(if overtaken { 100 } else { 1000 }))
+}

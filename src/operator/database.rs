@@ -1,0 +1,70 @@
+//! Calls to the store that cannot hang, with failures in the words of a status.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::conditions::Fault;
+use crate::store::{self, ModelSample, QueueSample, Store};
+
+/// One more connection is opened briefly, to migrate or to learn why the pool has none.
+pub const POOL_SIZE: u32 = 3;
+/// The server cancels a stuck statement, so that giving up on it leaves no backend behind.
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
+/// For a server that is too far gone to cancel anything.
+const CALL_TIMEOUT: Duration = Duration::from_secs(6);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
+const QUERY_CANCELED: &str = "57014";
+
+pub async fn bounded<T>(call: impl Future<Output = store::Result<T>>) -> store::Result<T> {
+    within(CALL_TIMEOUT, call).await
+}
+
+async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = store::Result<T>>,
+) -> store::Result<T> {
+    let silent = |_| Err(store::Error::Unreachable("it does not answer".into()));
+    timeout(limit, call).await.unwrap_or_else(silent)
+}
+
+fn is_stuck(error: &store::Error) -> bool {
+    matches!(error, store::Error::Query(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(QUERY_CANCELED))
+}
+
+impl From<store::Error> for Fault {
+    fn from(error: store::Error) -> Self {
+        match error {
+            _ if is_stuck(&error) => Self::database(format!(
+                "a query did not finish in {STATEMENT_TIMEOUT:?}: the database is overloaded, or another session holds a lock"
+            )),
+            store::Error::OwnedElsewhere { .. } => {
+                Self::new(Self::OWNED_ELSEWHERE, error.to_string())
+            }
+            store::Error::BinaryTooOld { .. } => Self::new("OperatorTooOld", error.to_string()),
+            _ => Self::database(error),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Observer {
+    migrated: bool,
+}
+
+impl Observer {
+    pub async fn look(
+        &mut self,
+        store: &Store,
+    ) -> Result<(Vec<QueueSample>, Vec<ModelSample>), Fault> {
+        if !self.migrated {
+            within(MIGRATION_TIMEOUT, store.migrate()).await?;
+        }
+        let samples =
+            bounded(async { Ok((store.sample_queues().await?, store.sample_models().await?)) })
+                .await;
+        // Migrating again names the cause of a failure, and mends a database that came back empty.
+        self.migrated = samples.as_ref().err().is_none_or(is_stuck);
+        Ok(samples?)
+    }
+}

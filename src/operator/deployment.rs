@@ -1,0 +1,195 @@
+//! The Deployment that a queue should have. No I/O.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment},
+        core::v1::{
+            Container, KeyToPath, PodSpec, PodTemplateSpec, SecretVolumeSource, Volume, VolumeMount,
+        },
+    },
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
+
+use super::NAME;
+use crate::api::{SecretKeyRef, TriageModel, TriageQueue};
+
+pub const QUEUE_LABEL: &str = "triagequeue.dev/queue";
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+
+const CONTAINER: &str = "worker";
+pub const KEY_VOLUME: &str = "api-key";
+const KEY_FOLDER: &str = "/etc/triage/api-key";
+/// Above the longest `itemTimeout`, so that changing that rolls no pod. An idle worker exits at once.
+const GRACE_SECONDS: i64 = 660;
+
+/// The administrator's pod, which a TriageQueue may place and size but not otherwise change.
+#[derive(Clone)]
+pub struct WorkerTemplate {
+    metadata: ObjectMeta,
+    /// Without the worker container.
+    pod: PodSpec,
+    worker: Container,
+}
+
+impl WorkerTemplate {
+    /// From a PodTemplateSpec in YAML.
+    pub fn parse(yaml: &str, image: Option<String>) -> anyhow::Result<Self> {
+        let template: PodTemplateSpec = serde_json::from_value(serde_saphyr::from_str(yaml)?)?;
+        let mut pod = template.spec.context("it has no spec")?;
+        let position = pod
+            .containers
+            .iter()
+            .position(|container| container.name == CONTAINER);
+        let mut worker = pod
+            .containers
+            .remove(position.context("it has no container named worker")?);
+        worker.image = image.or(worker.image);
+        ensure!(worker.image.is_some(), "its worker container has no image");
+        Ok(Self {
+            metadata: template.metadata.unwrap_or_default(),
+            pod,
+            worker,
+        })
+    }
+}
+
+pub fn name(queue: &TriageQueue) -> String {
+    format!("{}-worker", queue.name_any())
+}
+
+/// Whether the operator made this for a queue of that name, if perhaps one that was since deleted or restored.
+pub fn belongs_to(deployment: &Deployment, queue: &TriageQueue) -> bool {
+    let labelled = || {
+        selector(queue)
+            .iter()
+            .all(|(key, value)| deployment.labels().get(key) == Some(value))
+    };
+    match deployment
+        .owner_references()
+        .iter()
+        .find(|owner| owner.controller == Some(true))
+    {
+        Some(owner) => owner.kind == TriageQueue::kind(&()) && owner.name == queue.name_any(),
+        None => labelled(),
+    }
+}
+
+fn selector(queue: &TriageQueue) -> BTreeMap<String, String> {
+    [
+        (QUEUE_LABEL.into(), queue.name_any()),
+        (MANAGED_BY_LABEL.into(), NAME.into()),
+    ]
+    .into()
+}
+
+pub fn build(
+    template: &WorkerTemplate,
+    queue: &TriageQueue,
+    model: &TriageModel,
+    replicas: u32,
+) -> Deployment {
+    // The queue's own labels stay off its children, or Argo CD would take them for its own.
+    let mut metadata = template.metadata.clone();
+    metadata
+        .labels
+        .get_or_insert_default()
+        .extend(selector(queue));
+    Deployment {
+        metadata: ObjectMeta {
+            name: Some(name(queue)),
+            labels: metadata.labels.clone(),
+            owner_references: queue.controller_owner_ref(&()).map(|owner| vec![owner]),
+            ..ObjectMeta::default()
+        },
+        spec: Some(DeploymentSpec {
+            replicas: Some(replicas.cast_signed()),
+            revision_history_limit: Some(2),
+            selector: LabelSelector {
+                match_labels: Some(selector(queue)),
+                match_expressions: None,
+            },
+            // A rollout that cannot start its pods leaves the old ones working.
+            strategy: Some(DeploymentStrategy {
+                type_: Some("RollingUpdate".into()),
+                rolling_update: Some(RollingUpdateDeployment {
+                    max_surge: Some(IntOrString::String("25%".into())),
+                    max_unavailable: Some(IntOrString::Int(0)),
+                }),
+            }),
+            template: PodTemplateSpec {
+                metadata: Some(metadata),
+                spec: Some(pod(template, queue, model)),
+            },
+            ..DeploymentSpec::default()
+        }),
+        status: None,
+    }
+}
+
+fn pod(template: &WorkerTemplate, queue: &TriageQueue, model: &TriageModel) -> PodSpec {
+    let settings = queue.spec.worker.clone();
+    let WorkerTemplate {
+        mut pod,
+        mut worker,
+        ..
+    } = template.clone();
+    let mut args = vec![
+        "worker".into(),
+        flag("queue", &queue.name_any()),
+        flag("model-name", &model.name_any()),
+        flag("api", &model.spec.api.to_string()),
+        flag("base-url", &model.spec.base_url),
+        flag("model", &model.spec.model),
+        flag("slots", &settings.slots.to_string()),
+    ];
+    if let Some(secret) = &model.spec.api_key_secret_ref {
+        args.push(flag("api-key-file", &format!("{KEY_FOLDER}/key")));
+        pod.volumes.get_or_insert_default().push(key_volume(secret));
+        worker
+            .volume_mounts
+            .get_or_insert_default()
+            .push(VolumeMount {
+                name: KEY_VOLUME.into(),
+                mount_path: KEY_FOLDER.into(),
+                read_only: Some(true),
+                ..VolumeMount::default()
+            });
+    }
+    worker.args = Some(args);
+    worker.resources = settings.resources.or(worker.resources);
+    pod.containers.insert(0, worker);
+    PodSpec {
+        node_selector: settings.node_selector.or(pod.node_selector),
+        tolerations: settings.tolerations.or(pod.tolerations),
+        affinity: settings.affinity.or(pod.affinity),
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        automount_service_account_token: Some(false),
+        ..pod
+    }
+}
+
+/// The kubelet would put the pod's environment in place of `$(NAME)`, and so send it to the provider.
+fn flag(name: &str, value: &str) -> String {
+    format!("--{name}={}", value.replace('$', "$$"))
+}
+
+fn key_volume(secret: &SecretKeyRef) -> Volume {
+    let item = KeyToPath {
+        key: secret.key.clone(),
+        path: "key".into(),
+        mode: None,
+    };
+    Volume {
+        name: KEY_VOLUME.into(),
+        secret: Some(SecretVolumeSource {
+            secret_name: Some(secret.name.clone()),
+            items: Some(vec![item]),
+            ..SecretVolumeSource::default()
+        }),
+        ..Volume::default()
+    }
+}

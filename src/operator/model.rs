@@ -1,0 +1,59 @@
+//! Reconciling a TriageModel: mirror and report.
+
+use std::sync::Arc;
+
+use kube::runtime::controller::Action;
+
+use super::{
+    conditions::{Conditions, Fault, THROTTLED},
+    context::{Context, Guarded},
+    mirror::{self, Failure, reportable},
+    report,
+};
+use crate::{
+    api::{TriageModel, TriageModelStatus},
+    store::ModelSample,
+};
+
+pub async fn reconcile(
+    object: Arc<Guarded<TriageModel>>,
+    context: Arc<Context>,
+) -> Result<Action, Failure> {
+    context.warmed_up().await;
+    match &object.0 {
+        Ok(model) => {
+            let sample = reportable(mirror::model(&context, model).await)?;
+            report::status(
+                &context,
+                model,
+                model.status.as_ref(),
+                &status(model, &sample),
+                false,
+            )
+            .await?;
+        }
+        Err(invalid) => report::undecodable(&context, &*object, &invalid.error).await?,
+    }
+    Ok(Action::await_change())
+}
+
+fn status(model: &TriageModel, sample: &Result<ModelSample, Fault>) -> TriageModelStatus {
+    let previous = model
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.conditions);
+    let mut conditions = Conditions::after(previous, model.metadata.generation);
+    conditions.ready(sample.as_ref().err(), "The limits are in force.");
+    match sample {
+        Ok(sample) => conditions.throttled(Some(sample)),
+        Err(fault) => conditions.unknown(THROTTLED, fault),
+    }
+    let sample = sample.as_ref().ok();
+    TriageModelStatus {
+        observed_generation: model.metadata.generation.unwrap_or_default(),
+        conditions: conditions.list,
+        in_flight: sample.map(|sample| sample.in_flight),
+        limit: sample.map(ModelSample::limit_in_force),
+        tokens_today: sample.map(|sample| sample.tokens_today),
+    }
+}
