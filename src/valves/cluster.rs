@@ -1,0 +1,180 @@
+//! Valves in a cluster: change the TriageQueue, then wait for its status to echo the change.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+    core::DeserializeGuard,
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{Change, Error, QueueValve, Result, answered};
+use crate::api::{Hold, TriageQueue, TriageQueueSpec};
+
+const POLL: Duration = Duration::from_millis(50);
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Unavailable(match error {
+            kube::Error::Api(status) if status.is_not_found() && status.details.is_none() => {
+                "this cluster has no TriageQueue resource: is the chart installed?".into()
+            }
+            kube::Error::Api(status) => status.message,
+            other => format!("cannot reach the cluster: {other}"),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster(Api<DeserializeGuard<TriageQueue>>);
+
+impl Cluster {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        Self(Api::namespaced(client, namespace))
+    }
+
+    pub async fn queues(&self) -> Result<Vec<QueueValve>> {
+        let listed = self.0.list(&ListParams::default()).await?;
+        let valves = listed.into_iter().map(|object| {
+            let (name, manager) = (object.name_any(), gitops_manager(&object));
+            // One that cannot be read is still listed, so that `--all` fails on it and does not pass it over.
+            let (spec, status) = object
+                .0
+                .map_or((TriageQueueSpec::default(), None), |queue| {
+                    (queue.spec, queue.status)
+                });
+            QueueValve::new(name, &spec, status.and_then(|status| status.hold), manager)
+        });
+        Ok(valves.collect())
+    }
+
+    pub async fn change(
+        &self,
+        names: &[String],
+        change: Change<'_>,
+        patience: Duration,
+    ) -> Result<()> {
+        // Flux undoes what kubectl's field managers wrote, so these have their own.
+        let (manager, patch) = match change {
+            Change::Hold(hold) => {
+                let text = hold.map(|hold| json!(hold).to_string());
+                (
+                    "triage-hold",
+                    json!({"metadata": {"annotations": {Hold::ANNOTATION: text}}}),
+                )
+            }
+            Change::Concurrency(concurrency) => (
+                "triage-valve",
+                json!({"spec": {"valve": {"concurrency": concurrency}}}),
+            ),
+        };
+        let params = PatchParams {
+            field_manager: Some(manager.into()),
+            ..PatchParams::default()
+        };
+        for name in names {
+            answered(patience, async {
+                Ok(self.0.patch(name, &params, &Patch::Merge(&patch)).await?)
+            })
+            .await?;
+        }
+
+        let deadline = Instant::now() + patience;
+        let mut pending: Vec<_> = names.iter().collect();
+        loop {
+            let mut obstacles = Vec::new();
+            for name in pending {
+                let object = answered(patience, async { Ok(self.0.get(name).await?) }).await?;
+                obstacles.extend(obstacle(object, change).map(|cause| (name, cause)));
+            }
+            pending = obstacles.iter().map(|(name, _)| *name).collect();
+            match obstacles.first() {
+                None => return Ok(()),
+                Some((_, cause)) if Instant::now() >= deadline => {
+                    return Err(Error::NotInForce {
+                        queue: pending.into_iter().cloned().collect::<Vec<_>>().join(", "),
+                        cause: format!(
+                            "{cause} The change is recorded, and takes effect once that is mended."
+                        ),
+                    });
+                }
+                Some(_) => sleep(POLL).await,
+            }
+        }
+    }
+}
+
+/// What keeps the change from being in force, if anything does.
+fn obstacle(object: DeserializeGuard<TriageQueue>, change: Change<'_>) -> Option<String> {
+    let queue = match object.0 {
+        Ok(queue) => queue,
+        Err(invalid) => return Some(format!("its spec cannot be read ({invalid}).")),
+    };
+    let status = queue.status.unwrap_or_default();
+    // The operator knows whether a queue is paused only while its row matches the object.
+    let paused = status
+        .conditions
+        .iter()
+        .find(|condition| condition.type_ == "Paused");
+    if paused.is_some_and(|paused| paused.status == "Unknown") {
+        return Some(format!(
+            "{}.",
+            status.message.unwrap_or_default().trim_end_matches('.')
+        ));
+    }
+    let echoed = match change {
+        Change::Hold(hold) => status.hold.as_ref() == hold.filter(|hold| hold.in_force(Utc::now())),
+        Change::Concurrency(wanted) => queue.spec.valve.concurrency == wanted,
+    };
+    let current = Some(status.observed_generation) == queue.metadata.generation;
+    let silence = "no operator has confirmed it. Check that one runs in this namespace, and that nothing else changed the valve meanwhile.";
+    (!echoed || !current).then(|| silence.into())
+}
+
+/// By the marks that each tool leaves on what it applies.
+fn gitops_manager(object: &impl ResourceExt) -> Option<String> {
+    const MARKS: [(&str, [&str; 4]); 3] = [
+        (
+            "Flux",
+            [
+                "kustomize-controller",
+                "helm-controller",
+                "kustomize.toolkit.fluxcd.io/name",
+                "helm.toolkit.fluxcd.io/name",
+            ],
+        ),
+        (
+            "Argo CD",
+            [
+                "argocd-controller",
+                "argocd-application-controller",
+                "argocd.argoproj.io/tracking-id",
+                "argocd.argoproj.io/instance",
+            ],
+        ),
+        (
+            "Helm",
+            [
+                "helm",
+                "helm.sh/chart",
+                "meta.helm.sh/release-name",
+                "meta.helm.sh/release-namespace",
+            ],
+        ),
+    ];
+    let managers = object
+        .managed_fields()
+        .iter()
+        .filter_map(|entry| entry.manager.as_ref());
+    let found: Vec<_> = managers
+        .chain(object.labels().keys())
+        .chain(object.annotations().keys())
+        .collect();
+    let tool = MARKS
+        .iter()
+        .find(|(_, marks)| found.iter().any(|found| marks.contains(&found.as_str())));
+    tool.map(|(name, _)| (*name).into())
+}

@@ -1,0 +1,62 @@
+//! Valves of the queues that `triage run` serves. Their rows are the only source of truth.
+
+use super::{Change, Error, QueueValve, Result};
+use crate::store::{self, Owner, QueueRow, Store};
+
+#[derive(Clone)]
+pub struct Local(pub Store);
+
+impl Local {
+    pub async fn queues(&self) -> Result<Vec<QueueValve>> {
+        let attended = self
+            .0
+            .queues()
+            .await?
+            .into_iter()
+            .filter(|row| row.attended);
+        Ok(attended
+            .map(|row| QueueValve::new(row.name, &row.spec, row.hold, None))
+            .collect())
+    }
+
+    pub async fn change(&self, names: &[String], change: Change<'_>) -> Result<()> {
+        for name in names {
+            while !self.try_change(name, change).await? {}
+        }
+        Ok(())
+    }
+
+    /// False if somebody else wrote the row first.
+    async fn try_change(&self, name: &str, change: Change<'_>) -> Result<bool> {
+        let row = self
+            .0
+            .queue(name)
+            .await?
+            .ok_or_else(|| Error::NotFound(name.into()))?;
+        let QueueRow {
+            owner,
+            mut spec,
+            mut hold,
+            version,
+            ..
+        } = row;
+        if let Some(namespace) = owner.as_namespace() {
+            return Err(Error::Invalid(format!(
+                "queue {name} belongs to {owner}, which would undo a change made in the database: pass --namespace {namespace}"
+            )));
+        }
+        match change {
+            Change::Hold(wanted) => hold = wanted.cloned(),
+            Change::Concurrency(concurrency) => spec.valve.concurrency = concurrency,
+        }
+        match self
+            .0
+            .put_queue(&Owner::local(), name, &spec, hold.as_ref(), Some(version))
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(store::Error::Stale(_)) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
