@@ -1,1 +1,14 @@
-//! Not built yet.
+//! Prompts, provider dialects and the classification of replies.
+
+mod client;
+mod dialect;
+mod prompt;
+mod reply;
+#[cfg(test)]
+mod tests;
+
+pub use client::{ApiKey, Client, Endpoint, MAX_REPLY_BYTES};
+pub use prompt::{Prompt, evidence_in, overhead_tokens};
+pub use reply::{
+    Advertised, Answer, Ask, Failure, FailureKind, MAX_WAIT, Reply, SIMULATED_HEADER, Usage,
+};

@@ -1,1 +1,5 @@
-//! Not built yet.
+//! Model clients on the wire, the simulated provider, and `triage eval`.
+
+mod simulator;
+mod stub;
+mod wire;

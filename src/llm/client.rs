@@ -1,0 +1,212 @@
+//! One HTTP request per question. Pacing, timeouts and retries belong to the caller.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use reqwest::header::HeaderValue;
+use reqwest::{Certificate, redirect};
+use url::{Host, Url};
+
+use super::dialect::{self, CLASSIC_CAP, REASONING_CAP};
+use super::reply::Sent;
+use super::{Failure, FailureKind, Prompt, Reply};
+use crate::api::{Dialect, TriageModelSpec};
+
+pub const MAX_REPLY_BYTES: usize = 2 * 1024 * 1024;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Below the five seconds after which uvicorn (vLLM, LiteLLM) and llama.cpp close an idle connection.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub api: Dialect,
+    pub base_url: String,
+    pub model: String,
+    pub key: ApiKey,
+    /// PEM certificates to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ApiKey {
+    None,
+    Value(String),
+    /// Read before each call, so that a rotated key needs no restart.
+    File(PathBuf),
+}
+
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    http: reqwest::Client,
+    endpoint: Endpoint,
+    url: Url,
+    uses_reasoning_cap: AtomicBool,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
+        let url = dialect::url(endpoint.api, &endpoint.base_url)?;
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("triage-operator/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        if let Some(path) = &endpoint.ca_file {
+            let context = || format!("cannot use the model's CA file {}", path.display());
+            let pem = std::fs::read(path).with_context(context)?;
+            let certificates = Certificate::from_pem_bundle(&pem).with_context(context)?;
+            ensure!(
+                !certificates.is_empty(),
+                "{}: it holds no PEM certificate",
+                context()
+            );
+            http = http.tls_certs_merge(certificates);
+        }
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        Ok(Self(Arc::new(Shared {
+            http: http
+                .build()
+                .context("cannot set up the model's HTTP client")?,
+            uses_reasoning_cap: dialect::needs_reasoning_cap(endpoint.api, &url).into(),
+            endpoint,
+            url,
+        })))
+    }
+
+    /// Of `spec` only the output cap and `extraBody` are used: they may change between calls.
+    pub async fn ask(&self, prompt: &Prompt, spec: &TriageModelSpec) -> Reply {
+        let key = match self.0.endpoint.key.read().await {
+            Ok(key) => key,
+            Err(failure) => return Reply::failed(failure, ""),
+        };
+        let key = key.trim();
+        let reply = self
+            .exchange(prompt, spec, key)
+            .await
+            .unwrap_or_else(|failure| Reply::failed(failure, key));
+        if let Err(Failure {
+            kind: FailureKind::Transient,
+            message,
+        }) = &reply.result
+            && self.0.endpoint.api == Dialect::OpenAI
+            && message.contains(&format!("Use '{REASONING_CAP}'"))
+        {
+            // OpenAI behind a gateway, which its address did not give away.
+            self.0.uses_reasoning_cap.store(true, Ordering::Relaxed);
+        }
+        reply
+    }
+
+    async fn exchange(
+        &self,
+        prompt: &Prompt,
+        spec: &TriageModelSpec,
+        key: &str,
+    ) -> Result<Reply, Failure> {
+        let Shared {
+            http,
+            endpoint,
+            url,
+            uses_reasoning_cap,
+        } = &*self.0;
+        let body = dialect::Request {
+            api: endpoint.api,
+            url,
+            model: &endpoint.model,
+            prompt,
+            cap_field: if uses_reasoning_cap.load(Ordering::Relaxed) {
+                REASONING_CAP
+            } else {
+                CLASSIC_CAP
+            },
+            max_output_tokens: spec.max_output_tokens,
+        }
+        .body(spec.extra_body.clone());
+        let mut request = http.post(url.clone()).json(&dialect::InOrder::from(&body));
+        if endpoint.api == Dialect::Anthropic {
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        if !key.is_empty() {
+            let (name, value) = dialect::key_header(endpoint.api, key);
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                Failure::new(
+                    FailureKind::Unavailable,
+                    "the API key has a line break or control character in it",
+                )
+            })?;
+            value.set_sensitive(true);
+            request = request.header(name, value);
+        }
+
+        let mut response = request.send().await.map_err(unreachable_model)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreachable_model)? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                let message = format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
+                return Err(Failure::new(FailureKind::Transient, message));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let sent = Sent {
+            ask: prompt.ask,
+            system: &prompt.system,
+            user: &prompt.user,
+            key,
+        };
+        Ok(Reply::classify(
+            &sent,
+            response.status().as_u16(),
+            response.headers(),
+            &body,
+        ))
+    }
+}
+
+impl ApiKey {
+    async fn read(&self) -> Result<String, Failure> {
+        match self {
+            Self::None => Ok(String::new()),
+            Self::Value(key) => Ok(key.clone()),
+            Self::File(path) => tokio::fs::read_to_string(path).await.map_err(|error| {
+                let message = format!("cannot read the API key from {}: {error}", path.display());
+                Failure::new(FailureKind::Unavailable, message)
+            }),
+        }
+    }
+}
+
+impl fmt::Debug for ApiKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => formatter.write_str("None"),
+            Self::Value(_) => formatter.write_str("Value([key])"),
+            Self::File(path) => write!(formatter, "File({})", path.display()),
+        }
+    }
+}
+
+/// The URL is left out, as it may carry credentials.
+fn unreachable_model(error: reqwest::Error) -> Failure {
+    let causes = anyhow::Error::from(error.without_url());
+    Failure::new(
+        FailureKind::Transient,
+        format!("cannot reach the model: {causes:#}"),
+    )
+}
+
+/// To a proxy, a loopback address would mean the proxy's own machine.
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}

@@ -1,0 +1,180 @@
+//! Where each kind of provider takes a request, and in what shape.
+
+use anyhow::{Context, ensure};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::{Ask, Prompt};
+use crate::api::Dialect;
+
+pub const CLASSIC_CAP: &str = "max_tokens";
+pub const REASONING_CAP: &str = "max_completion_tokens";
+/// `extraBody` may tune a request, but not replace the prompt or turn the reply into a stream.
+const RESERVED: [&str; 3] = ["messages", "system", "stream"];
+
+/// The query is kept, as Azure's older routes need `api-version`.
+pub fn url(api: Dialect, base_url: &str) -> anyhow::Result<Url> {
+    let mut url = Url::parse(base_url).context("baseUrl is not a URL")?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "baseUrl must start with http:// or https://"
+    );
+    let base = url.path().trim_end_matches('/');
+    let route = match api {
+        _ if base.ends_with("/chat/completions") || base.ends_with("/v1/messages") => "",
+        Dialect::Anthropic if base.ends_with("/v1") => "/messages",
+        Dialect::Anthropic => "/v1/messages",
+        Dialect::AzureOpenAI if base.is_empty() => "/openai/v1/chat/completions",
+        Dialect::AzureOpenAI if base.ends_with("/openai") => "/v1/chat/completions",
+        Dialect::OpenAI | Dialect::AzureOpenAI => "/chat/completions",
+    };
+    url.set_path(&format!("{base}{route}"));
+    Ok(url)
+}
+
+pub fn key_header(api: Dialect, key: &str) -> (&'static str, String) {
+    match api {
+        Dialect::OpenAI => ("authorization", format!("Bearer {key}")),
+        Dialect::AzureOpenAI => ("api-key", key.into()),
+        Dialect::Anthropic => ("x-api-key", key.into()),
+    }
+}
+
+/// OpenAI's reasoning models reject the classic field, and Ollama ignores the newer one.
+pub fn needs_reasoning_cap(api: Dialect, url: &Url) -> bool {
+    api == Dialect::AzureOpenAI
+        || (api == Dialect::OpenAI && (is_at(url, "openai.com") || is_at(url, "azure.com")))
+}
+
+pub struct Request<'a> {
+    pub api: Dialect,
+    pub url: &'a Url,
+    pub model: &'a str,
+    pub prompt: &'a Prompt,
+    pub cap_field: &'a str,
+    pub max_output_tokens: u32,
+}
+
+impl Request<'_> {
+    /// No temperature is set: several current models reject any.
+    pub fn body(&self, extra: Map<String, Value>) -> Value {
+        let Prompt {
+            system, user, ask, ..
+        } = self.prompt;
+        let user = json!({"role": "user", "content": user});
+        let mut body = match self.api {
+            Dialect::Anthropic => json!({
+                "system": [{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}],
+                "messages": [user],
+                "output_config": {"format": {"type": "json_schema", "schema": schema(*ask)}},
+            }),
+            Dialect::OpenAI | Dialect::AzureOpenAI => json!({
+                "messages": [{"role": "system", "content": system}, user],
+                "response_format": {
+                    "type": "json_schema",
+                    "json_schema": {"name": "triage", "strict": true, "schema": schema(*ask)},
+                },
+            }),
+        };
+        body["model"] = self.model.into();
+        if ![CLASSIC_CAP, REASONING_CAP]
+            .iter()
+            .any(|cap| extra.get(*cap).is_some_and(Value::is_number))
+        {
+            body[self.cap_field] = self.max_output_tokens.into();
+        }
+        if is_at(self.url, "openrouter.ai") {
+            body["provider"] = json!({"require_parameters": true});
+        }
+        if is_at(self.url, "openai.com") {
+            // Without it, a cyber-policy block can fall on the user's whole organisation.
+            body["safety_identifier"] = "triage-operator".into();
+        }
+        merge(
+            &mut body,
+            extra
+                .into_iter()
+                .filter(|(name, _)| !RESERVED.contains(&name.as_str()))
+                .collect(),
+        );
+        body
+    }
+}
+
+/// Writes a schema's properties in the order of its `required` list, where a map would sort them.
+/// Models fill fields in that order, and should reason before they decide.
+pub struct InOrder<'a> {
+    value: &'a Value,
+    order: &'a Value,
+}
+
+impl<'a> From<&'a Value> for InOrder<'a> {
+    fn from(value: &'a Value) -> Self {
+        Self {
+            value,
+            order: &Value::Null,
+        }
+    }
+}
+
+impl Serialize for InOrder<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Some(fields) = self.value.as_object() else {
+            return self.value.serialize(serializer);
+        };
+        let mut fields: Vec<_> = fields.iter().collect();
+        if let Some(order) = self.order.as_array() {
+            fields.sort_by_key(|(name, _)| order.iter().position(|listed| listed == *name));
+        }
+        let order = &self.value["required"];
+        serializer.collect_map(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name, Self { value, order })),
+        )
+    }
+}
+
+fn schema(ask: Ask) -> Value {
+    let fields: &[&str] = match ask {
+        Ask::Full => &["rationale", "verdict", "confidence"],
+        Ask::VerdictOnly => &["verdict", "confidence"],
+        Ask::Rationale => &["rationale"],
+    };
+    let property = |name: &str| match name {
+        "verdict" => {
+            json!({"type": "string", "enum": ["true_positive", "false_positive", "benign", "needs_review"]})
+        }
+        "confidence" => json!({"type": "string", "enum": ["low", "medium", "high"]}),
+        _ => json!({"type": "string"}),
+    };
+    let properties: Map<_, _> = fields
+        .iter()
+        .map(|name| (name.to_string(), property(name)))
+        .collect();
+    json!({"type": "object", "properties": properties, "required": fields, "additionalProperties": false})
+}
+
+/// Objects merge and null removes, as in a JSON merge patch; but an object that names its `type`
+/// is a different thing from ours, and replaces it.
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (name, value) in patch {
+                if value.is_null() || value.get("type").is_some() {
+                    target.remove(&name);
+                }
+                if !value.is_null() {
+                    merge(target.entry(name).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+fn is_at(url: &Url, domain: &str) -> bool {
+    let below = url.domain().and_then(|host| host.strip_suffix(domain));
+    below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
+}

@@ -1,0 +1,126 @@
+//! The answer in a model's words. Anything doubtful is a failure, never a guess.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Answer, Ask, Failure, FailureKind};
+use crate::incident::{Confidence, Verdict};
+
+/// Bounds the work that a reply full of braces can cause.
+const MOST_OBJECTS_TRIED: usize = 32;
+
+static THINKING_ENDS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"</think(?:ing)?>").expect("a valid pattern"));
+static DECLINES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?i)[^{]{0,80}\bI(?:['’]m| am)? (?:sorry|can['’]?t|cannot|can not|won['’]t|will not|unable|not able|must decline)\b")
+        .expect("a valid pattern")
+});
+
+/// A struct rather than a map, so that a field given twice is an error.
+#[derive(Deserialize)]
+struct Fields {
+    verdict: Option<String>,
+    confidence: Option<Value>,
+    rationale: Option<String>,
+}
+
+pub fn read(content: &str, ask: Ask) -> Result<Answer, Failure> {
+    let malformed =
+        |problem: &str| Failure::new(FailureKind::Malformed, format!("{problem}: {content}"));
+    let said =
+        after_thinking(content).ok_or_else(|| malformed("the model never finished thinking"))?;
+    if said.is_empty() {
+        return Err(Failure::new(
+            FailureKind::Malformed,
+            "the model gave no answer",
+        ));
+    }
+    if !said.starts_with('{') && DECLINES.is_match(said) {
+        return Err(Failure::new(
+            FailureKind::Refused,
+            format!("the model refused: {said}"),
+        ));
+    }
+    let mut found = objects(said);
+    if ask == Ask::Rationale {
+        let rationale = match found.pop() {
+            Some(fields) => fields.rationale,
+            None => (!said.contains('{')).then(|| said.to_owned()),
+        };
+        let rationale = rationale.ok_or_else(|| malformed("the reply has no rationale"))?;
+        return Ok(Answer {
+            verdict: Verdict::NeedsReview,
+            confidence: Confidence::Low,
+            rationale,
+        });
+    }
+    found.retain(|fields| fields.verdict.is_some());
+    let fields = found
+        .pop()
+        .ok_or_else(|| malformed("the reply is not JSON with a verdict"))?;
+    if found.iter().any(|other| other.verdict != fields.verdict) {
+        return Err(malformed("the reply has several verdicts"));
+    }
+    let verdict = fields.verdict.as_deref().and_then(variant);
+    let confidence = fields
+        .confidence
+        .as_ref()
+        .and_then(Value::as_str)
+        .and_then(variant);
+    let rationale = fields
+        .rationale
+        .or_else(|| (ask == Ask::VerdictOnly).then(String::new));
+    Ok(Answer {
+        verdict: verdict.ok_or_else(|| malformed("the reply has an unknown verdict"))?,
+        confidence: confidence.unwrap_or(Confidence::Low),
+        rationale: rationale.ok_or_else(|| malformed("the reply has no rationale"))?,
+    })
+}
+
+/// The opening tag may be missing, and both the thinking and the rationale may quote the closing one.
+fn after_thinking(content: &str) -> Option<&str> {
+    let mut tails = THINKING_ENDS
+        .find_iter(content)
+        .map(|tag| content[tag.end()..].trim());
+    let whole_object =
+        |text: &&str| text.starts_with('{') && serde_json::from_str::<Fields>(text).is_ok();
+    let content = content.trim();
+    let exact = std::iter::once(content)
+        .chain(tails.by_ref().take(MOST_OBJECTS_TRIED))
+        .find(whole_object);
+    exact.or_else(|| {
+        let last = THINKING_ENDS.split(content).last()?.trim();
+        (!last.contains("<think")).then_some(last)
+    })
+}
+
+/// The top-level JSON objects in text that may have prose or a code fence around them.
+fn objects(mut text: &str) -> Vec<Fields> {
+    let mut found = Vec::new();
+    for _ in 0..MOST_OBJECTS_TRIED {
+        let Some(start) = text.find('{') else {
+            return found;
+        };
+        text = &text[start..];
+        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Fields>();
+        match stream.next() {
+            Some(Ok(fields)) => {
+                found.push(fields);
+                text = &text[stream.byte_offset()..];
+            }
+            // A broken object may be the real answer, and what is inside or beside it a quotation.
+            _ if text[1..].trim_start().starts_with('"') => break,
+            _ => text = &text[1..],
+        }
+    }
+    Vec::new()
+}
+
+fn variant<T: DeserializeOwned>(name: &str) -> Option<T> {
+    let name = name.trim().to_ascii_lowercase().replace([' ', '-'], "_");
+    serde_json::from_value(Value::String(name)).ok()
+}

@@ -1,0 +1,220 @@
+//! Errors, told apart by status, code and message. Some arrive with status 200.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::{Failure, FailureKind, MAX_WAIT, headers};
+
+const OUT_OF_SERVICE_CODES: &[&str] = &[
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit",
+    "usage_limit_exceeded",
+    "budget_exceeded",
+    "billing",
+    "invalid_api_key",
+    "api_key_invalid",
+    "authentication",
+    "model_not_found",
+    "deploymentnotfound",
+    "perday",
+];
+const OUT_OF_SERVICE_WORDS: &[&str] = &[
+    "credit balance is too low",
+    "api usage limits",
+    "budget has been exceeded",
+    "api key not valid",
+    "invalid model name",
+    "not a valid model id",
+    "authenticationerror",
+    "free-models-per-day",
+    "per day (",
+    "limit: 0,",
+    "limit: 0 ",
+    "limit: 0\n",
+];
+const FILTER_CODES: &[&str] = &[
+    "content_filter",
+    "content_policy",
+    "cyber_policy",
+    "responsibleaipolicyviolation",
+    "refusal",
+    "moderation",
+    "prompt_injection",
+    "invalid_prompt",
+];
+const FILTER_WORDS: &[&str] = &[
+    "contentpolicyviolation",
+    "content management policy",
+    "content filtering policy",
+    "moderation",
+    "prompt injection",
+    "was flagged",
+];
+const TOO_LARGE_CODES: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "request_too_large",
+    "string_above_max_length",
+];
+const TOO_LARGE_WORDS: &[&str] = &[
+    "request too large",
+    "maximum context length",
+    "prompt is too long",
+    "prompt too long",
+    "exceeds the maximum number of tokens",
+    "contextwindowexceeded",
+    "exceeds the context",
+    "exceeds the available context",
+    "exceed context limit",
+    "maximum model length",
+];
+const BUSY_CODES: &[&str] = &[
+    "rate_limit",
+    "slow_down",
+    "overloaded",
+    "resource_exhausted",
+];
+const BUSY_WORDS: &[&str] = &[
+    "overloaded",
+    "server busy",
+    "queue is full",
+    "too many",
+    "high demand",
+];
+
+/// What Azure advises for a request that exceeds the deployment's whole minute of tokens.
+const AZURE_NEVER: Duration = Duration::from_secs(86_400);
+
+struct ProviderError {
+    status: u16,
+    /// Lower case. Unlike the message, codes never echo an alert's text.
+    codes: String,
+    words: String,
+    wait: Option<Duration>,
+}
+
+pub fn find(status: u16, headers: &HeaderMap, json: &Value, body: &str) -> Option<Failure> {
+    let json = if json.is_array() { &json[0] } else { json };
+    let present =
+        |error: &&Value| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty());
+    let wrapped = [&json["error"], &json["choices"][0]["error"]]
+        .into_iter()
+        .find(present);
+    let succeeded = (200..300).contains(&status);
+    if succeeded && wrapped.is_none() && json["object"] != "error" {
+        return None;
+    }
+    if (300..400).contains(&status) {
+        let message =
+            format!("HTTP {status}: redirects are not followed; set baseUrl to the final address");
+        return Some(Failure::new(FailureKind::Unavailable, message));
+    }
+    let error = wrapped.unwrap_or(json);
+    let message = [&error["message"], error, &error["detail"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    let message = message.map_or_else(
+        || {
+            if json.is_null() {
+                body.to_owned()
+            } else {
+                error.to_string()
+            }
+        },
+        str::to_owned,
+    );
+    let mut codes = Vec::new();
+    collect_codes(error, &mut codes);
+    let described = ProviderError {
+        status: if succeeded {
+            inner_status(error).unwrap_or(status)
+        } else {
+            status
+        },
+        codes: codes.join(" ").to_lowercase(),
+        words: format!("{}\n", message.to_lowercase()),
+        wait: headers::wait_hint(headers).or_else(|| headers::wait_in_body(error, &message)),
+    };
+    let kind = match described.status {
+        // A firewall's page may be about this prompt alone, and must not stop the model for good.
+        403 if json.is_null() => FailureKind::Transient,
+        _ => described.kind(),
+    };
+    let code = codes
+        .first()
+        .map(|code| format!(" ({code})"))
+        .unwrap_or_default();
+    Some(Failure::new(
+        kind,
+        format!("HTTP {status}{code}: {message}"),
+    ))
+}
+
+impl ProviderError {
+    fn kind(&self) -> FailureKind {
+        let coded = |codes: &[&str]| codes.iter().any(|code| self.codes.contains(code));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.words.contains(phrase));
+        let status = self.status;
+        let never_fits = self.wait >= Some(AZURE_NEVER) && says(&["token rate limit"]);
+        if coded(FILTER_CODES) || (matches!(status, 200 | 400 | 403) && says(FILTER_WORDS)) {
+            FailureKind::Refused
+        } else if coded(OUT_OF_SERVICE_CODES) || matches!(status, 401 | 402 | 403 | 404 | 405 | 407)
+        {
+            FailureKind::Unavailable
+        } else if status == 413 || coded(TOO_LARGE_CODES) || says(TOO_LARGE_WORDS) || never_fits {
+            FailureKind::TooLarge
+        } else if self.opens_with(OUT_OF_SERVICE_WORDS) {
+            FailureKind::Unavailable
+        } else if matches!(status, 429 | 529)
+            || coded(BUSY_CODES)
+            || (status == 503 && (self.wait.is_some() || says(BUSY_WORDS)))
+        {
+            FailureKind::Throttled {
+                retry_after: self.wait.map(|wait| wait.min(MAX_WAIT)),
+            }
+        } else {
+            FailureKind::Transient
+        }
+    }
+
+    /// A 400 may go on to quote the prompt, where an attacker could plant words that stop the model.
+    fn opens_with(&self, phrases: &[&str]) -> bool {
+        let opening = match self.status {
+            429 => &self.words,
+            400 | 422 => &self.words[..self.words.floor_char_boundary(100)],
+            _ => "",
+        };
+        phrases.iter().any(|phrase| opening.contains(phrase))
+    }
+}
+
+fn inner_status(error: &Value) -> Option<u16> {
+    let code = &error["code"];
+    let number = code.as_u64().or_else(|| code.as_str()?.parse().ok())?;
+    u16::try_from(number)
+        .ok()
+        .filter(|status| (400..600).contains(status))
+}
+
+fn collect_codes<'a>(error: &'a Value, codes: &mut Vec<&'a str>) {
+    if let Value::Array(items) = error {
+        items.iter().for_each(|item| collect_codes(item, codes));
+    } else if error.is_object() {
+        let names = [
+            "code",
+            "type",
+            "status",
+            "error_code",
+            "error_type",
+            "reason",
+            "quotaId",
+        ];
+        codes.extend(names.iter().filter_map(|name| error[name].as_str()));
+        for nested in ["details", "metadata", "innererror", "violations"] {
+            collect_codes(&error[nested], codes);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What a provider's reply means. No I/O and few dependencies, so that the fuzzer can include it.
+
+mod answer;
+mod envelope;
+mod error;
+mod headers;
+mod truncation;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::incident::{Confidence, Verdict};
+use envelope::{Envelope, Stop};
+
+/// The longest wait taken from a provider's hint. Beyond it, probing beats sleeping.
+pub const MAX_WAIT: Duration = Duration::from_secs(60);
+/// The header with which `triage simulate` marks its replies.
+pub const SIMULATED_HEADER: &str = "x-triage-simulated";
+
+const MAX_MESSAGE_BYTES: usize = 500;
+const MAX_RATIONALE_BYTES: usize = 8 * 1024;
+const MAX_TEXT_BYTES: usize = 64 * 1024;
+/// Anything shorter is a placeholder for a server that needs no key, and would match ordinary words.
+const SHORTEST_KEY: usize = 6;
+
+/// The fields that a call asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ask {
+    Full,
+    VerdictOnly,
+    Rationale,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub result: Result<Answer, Failure>,
+    pub usage: Option<Usage>,
+    pub advertised: Advertised,
+    /// The reply as it is stored: bounded, with no NUL and no API key.
+    pub text: String,
+    pub simulated: bool,
+}
+
+/// For [`Ask::Rationale`] only the rationale counts; for [`Ask::VerdictOnly`] it may be empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub verdict: Verdict,
+    pub confidence: Confidence,
+    pub rationale: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// Rate limited or overloaded. The hint is at most [`MAX_WAIT`].
+    Throttled { retry_after: Option<Duration> },
+    /// Out of quota, bad credentials or an unknown model: no incident would fare better.
+    Unavailable,
+    /// The prompt was rejected for its size, or silently cut.
+    TooLarge,
+    /// The model or a content filter declined this prompt.
+    Refused,
+    /// The model answered, unusably.
+    Malformed,
+    /// An outage or a fault peculiar to this prompt; only another call can tell which.
+    Transient,
+}
+
+/// Input tokens include cached ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+}
+
+/// The limits that a reply's headers state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Advertised {
+    pub requests_per_minute: Option<u32>,
+    pub tokens_per_minute: Option<u64>,
+}
+
+/// What was sent, as far as it bears on reading the reply.
+pub struct Sent<'a> {
+    pub ask: Ask,
+    pub system: &'a str,
+    pub user: &'a str,
+    pub key: &'a str,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+}
+
+impl Reply {
+    /// A call that produced no reply to read.
+    pub fn failed(failure: Failure, key: &str) -> Self {
+        Self {
+            result: Err(safe_failure(failure, key)),
+            usage: None,
+            advertised: Advertised::default(),
+            text: String::new(),
+            simulated: false,
+        }
+    }
+
+    pub fn classify(sent: &Sent, status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let body = String::from_utf8_lossy(body);
+        let json: Value = serde_json::from_str(&body).unwrap_or_default();
+        let usage = envelope::usage(&json);
+        let (result, content) = match error::find(status, headers, &json, &body) {
+            Some(failure) => (Err(failure), None),
+            None => match Envelope::read(&json) {
+                Some(envelope) => (judge(sent, &envelope, usage), Some(envelope.content)),
+                None => (Err(not_a_completion(status, &body)), None),
+            },
+        };
+        let text = match content {
+            Some(content) if !content.trim().is_empty() => content,
+            // Written afresh, so that the key has one known spelling whatever the server escaped.
+            _ if !json.is_null() => json.to_string(),
+            _ => body.into_owned(),
+        };
+        Self {
+            result: match result {
+                Ok(answer) => Ok(Answer {
+                    rationale: storable(&answer.rationale, sent.key, MAX_RATIONALE_BYTES),
+                    ..answer
+                }),
+                Err(failure) => Err(safe_failure(failure, sent.key)),
+            },
+            usage,
+            advertised: headers::advertised(headers),
+            text: storable(&text, sent.key, MAX_TEXT_BYTES),
+            simulated: headers::text(headers, SIMULATED_HEADER).is_some(),
+        }
+    }
+}
+
+fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answer, Failure> {
+    let (kind, message) = match &envelope.stop {
+        Stop::Refused(why) => (FailureKind::Refused, format!("the model refused: {why}")),
+        Stop::Failed => (
+            FailureKind::Transient,
+            "the provider failed while answering".into(),
+        ),
+        Stop::ContextFull => (
+            FailureKind::TooLarge,
+            "the model's context filled up: lower maxInputTokens".into(),
+        ),
+        Stop::Length => (
+            FailureKind::Malformed,
+            "the reply was cut off at the output cap: raise maxOutputTokens".into(),
+        ),
+        Stop::Finished => match usage {
+            Some(usage) if truncation::was_cut(sent, usage.input_tokens) => (
+                FailureKind::TooLarge,
+                format!(
+                    "the server read only {} tokens of the prompt: lower maxInputTokens or raise the server's context size",
+                    usage.input_tokens
+                ),
+            ),
+            _ => return answer::read(&envelope.content, sent.ask),
+        },
+    };
+    Err(Failure::new(kind, message))
+}
+
+fn not_a_completion(status: u16, body: &str) -> Failure {
+    let message = format!("HTTP {status}, but not a model's reply; check baseUrl: {body}");
+    Failure::new(FailureKind::Transient, message)
+}
+
+/// Messages go to logs, status and terminals: one short line, without even a half-masked key.
+fn safe_failure(failure: Failure, key: &str) -> Failure {
+    static KEY_LIKE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\bsk-[A-Za-z0-9*._-]{4,}").expect("a valid pattern"));
+    let message = storable(&failure.message, key, MAX_MESSAGE_BYTES);
+    let message = KEY_LIKE.replace_all(&message, "[key]");
+    let words = message.split(|c: char| c.is_whitespace() || c.is_control());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    Failure::new(failure.kind, words.join(" "))
+}
+
+fn storable(text: &str, key: &str, max_bytes: usize) -> String {
+    let mut text = text.replace('\0', "\u{fffd}");
+    if key.len() >= SHORTEST_KEY {
+        let quoted = Value::from(key).to_string();
+        text = text
+            .replace(key, "[key]")
+            .replace(&quoted[1..quoted.len() - 1], "[key]");
+    }
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes));
+        text.push('…');
+    }
+    text
+}

@@ -1,0 +1,46 @@
+//! Whether a server silently dropped part of a prompt, as Ollama does beyond its context size.
+
+use super::Sent;
+
+/// No server's default context is smaller, so below this a low count means poor counting.
+const SMALLEST_CONTEXT: usize = 2048;
+
+pub fn was_cut(sent: &Sent, tokens_read: u32) -> bool {
+    let read = tokens_read as usize;
+    let bytes = sent.system.len() + sent.user.len();
+    // A cut prompt fills the context to the brim, and context sizes are powers of two.
+    let brim_full = read > 1000
+        && read
+            .checked_next_power_of_two()
+            .is_some_and(|size| size - read <= 2);
+    if brim_full && read < bytes / 3 {
+        return true;
+    }
+    if read == 0 || read >= bytes / 5 {
+        return false;
+    }
+    // Bytes alone would mistake padding, which takes few tokens, for a cut.
+    let fewest = fewest_tokens(sent.system) + fewest_tokens(sent.user);
+    fewest > SMALLEST_CONTEXT && read < fewest * 4 / 5
+}
+
+/// Tokenizers split text into words, numbers and runs of punctuation before they merge anything,
+/// so there are at least as many tokens as such pieces. A lone mark may join the next word.
+fn fewest_tokens(text: &str) -> usize {
+    let class = |byte: &u8| {
+        (
+            byte.is_ascii_digit(),
+            byte.is_ascii_punctuation(),
+            byte.is_ascii_whitespace(),
+        )
+    };
+    text.as_bytes()
+        .chunk_by(|a, b| class(a) == class(b))
+        .map(|piece| match class(&piece[0]) {
+            (true, _, _) => piece.len().div_ceil(3),
+            (_, true, _) => usize::from(piece.len() > 1),
+            (_, _, true) => 0,
+            _ => piece.len().div_ceil(16),
+        })
+        .sum()
+}

@@ -1,0 +1,462 @@
+//! Replies as providers send them, each with its right outcome.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use reqwest::header::{HeaderMap, HeaderName};
+use serde_json::{Value, json};
+
+use crate::incident::Verdict;
+use crate::llm::FailureKind::{Malformed, Refused, TooLarge, Transient, Unavailable};
+use crate::llm::reply::Sent;
+use crate::llm::{Ask, Failure, FailureKind, MAX_WAIT, Reply};
+
+const KEY: &str = "hush/hush-1234";
+const SENT: Sent = Sent {
+    ask: Ask::Full,
+    system: "Triage.",
+    user: "An alert.",
+    key: KEY,
+};
+const BENIGN: &str = r#"{"rationale":"Routine.","verdict":"benign","confidence":"high"}"#;
+const ATTACK: &str = r#"{"rationale":"Bad.","verdict":"true_positive","confidence":"high"}"#;
+const BUSY: FailureKind = FailureKind::Throttled { retry_after: None };
+
+fn classify(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
+    let headers = headers
+        .iter()
+        .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+    Reply::classify(&SENT, status, &headers.collect(), body.as_bytes())
+}
+
+fn chat(content: &str, finish_reason: &str) -> String {
+    json!({"choices": [{"message": {"content": content, "refusal": null}, "finish_reason": finish_reason}], "error": null}).to_string()
+}
+
+fn error(code: &str, message: &str) -> String {
+    json!({"error": {"code": code, "message": message}}).to_string()
+}
+
+fn assert_all(kind: FailureKind, replies: &[(u16, &str)]) {
+    for (status, body) in replies {
+        assert_eq!(
+            classify(*status, &[], body)
+                .result
+                .map_err(|failure| failure.kind),
+            Err(kind),
+            "{status} {body}"
+        );
+    }
+}
+
+fn wait_of(headers: &[(&'static str, &str)], body: &str) -> Option<Duration> {
+    match classify(429, headers, body).result {
+        Err(Failure {
+            kind: FailureKind::Throttled { retry_after },
+            ..
+        }) => retry_after,
+        other => panic!("not throttled: {other:?}"),
+    }
+}
+
+#[test]
+fn throttling_and_overload() {
+    assert_all(
+        BUSY,
+        &[
+            (
+                429,
+                &error(
+                    "rate_limit_exceeded",
+                    "Rate limit of 50000 per 60s exceeded for tokens",
+                ),
+            ),
+            (429, &error("slow_down", "Ramping too fast")),
+            (
+                429,
+                &error("429", "No deployments available for selected model"),
+            ),
+            (429, "<html>Too Many Requests</html>"),
+            (
+                429,
+                r#"[{"error":{"code":429,"status":"RESOURCE_EXHAUSTED","message":"You exceeded your current quota, check your plan and billing details. limit: 10, model: g"}}]"#,
+            ),
+            (200, r#"{"error":{"code":429,"message":"x"}}"#),
+            (
+                200,
+                r#"{"choices":[{"error":{"code":"429","message":"x"},"message":{"content":""}}]}"#,
+            ),
+            (
+                200,
+                r#"{"error":{"message":"x","metadata":{"error_type":"rate_limit_exceeded"}}}"#,
+            ),
+            (503, &error("server_is_overloaded", "Later")),
+            (
+                503,
+                r#"{"error":"server busy, please try again. maximum pending requests exceeded"}"#,
+            ),
+            (
+                529,
+                r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#,
+            ),
+        ],
+    );
+}
+
+#[test]
+fn quota_credentials_and_unknown_models() {
+    assert_all(
+        Unavailable,
+        &[
+            (
+                429,
+                r#"{"error":{"type":"insufficient_quota","code":null}}"#,
+            ),
+            (429, &error("credit_balance_exhausted", "")),
+            (429, &error("project_spend_limit_exceeded", "")),
+            (429, &error("organization_usage_limit_exceeded", "")),
+            (
+                429,
+                r#"{"error":{"type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}}"#,
+            ),
+            (
+                400,
+                &error(
+                    "invalid_request_error",
+                    "You have reached your specified API usage limits.",
+                ),
+            ),
+            (
+                400,
+                &error(
+                    "invalid_request_error",
+                    "Your credit balance is too low to access the API.",
+                ),
+            ),
+            (
+                429,
+                r#"[{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDayPerProject"}]},{"retryDelay":"4s"}]}}]"#,
+            ),
+            (
+                429,
+                &error("429", "Quota exceeded for metric: requests, limit: 0"),
+            ),
+            (
+                429,
+                &error("429", "Rate limit exceeded: free-models-per-day"),
+            ),
+            (400, r#"{"error":{"type":"budget_exceeded"}}"#),
+            (422, r#"{"error":{"type":"budget_exceeded"}}"#),
+            (429, r#"{"error":{"type":"budget_exceeded"}}"#),
+            (
+                400,
+                r#"[{"error":{"code":400,"details":[{"reason":"API_KEY_INVALID"}]}}]"#,
+            ),
+            (
+                400,
+                &error(
+                    "400",
+                    "/chat/completions: Invalid model name passed in model=x",
+                ),
+            ),
+            (401, ""),
+            (
+                402,
+                r#"{"error":{"code":402,"message":"Insufficient credits"}}"#,
+            ),
+            (403, &error("permission_error", "No access to this model")),
+            (
+                404,
+                r#"{"object":"error","message":"The model `x` does not exist.","code":404}"#,
+            ),
+            (200, r#"{"error":{"code":402,"message":"x"}}"#),
+            (307, ""),
+        ],
+    );
+}
+
+#[test]
+fn prompts_that_are_too_large() {
+    assert_all(
+        TooLarge,
+        &[
+            (
+                429,
+                &error(
+                    "rate_limit_exceeded",
+                    "Request too large for m on tokens per min: Limit 30000, Requested 32145",
+                ),
+            ),
+            (
+                429,
+                &error(
+                    "429",
+                    "Requests have exceeded token rate limit of your tier. Please retry after 86400 seconds.",
+                ),
+            ),
+            (400, &error("context_length_exceeded", "")),
+            (
+                400,
+                r#"{"object":"error","message":"This model's maximum context length is 4096 tokens."}"#,
+            ),
+            (
+                400,
+                &error("invalid_request_error", "prompt is too long: 210000 tokens"),
+            ),
+            (
+                400,
+                r#"[{"error":{"message":"The input token count exceeds the maximum number of tokens allowed"}}]"#,
+            ),
+            (400, &error("400", "litellm.ContextWindowExceededError: x")),
+            (500, r#"{"error":{"type":"exceed_context_size_error"}}"#),
+            (413, "<html>nginx</html>"),
+            (
+                200,
+                r#"{"content":[],"stop_reason":"model_context_window_exceeded"}"#,
+            ),
+        ],
+    );
+}
+
+#[test]
+fn filters_and_refusals() {
+    assert_all(Refused, &[
+        (400, r#"{"error":{"type":null,"code":"content_filter"}}"#),
+        (400, &error("content_policy_violation", "")),
+        (403, &error("cyber_policy", "")),
+        (400, &error("400", "litellm.ContentPolicyViolationError: x")),
+        (403, r#"{"error":{"code":403,"message":"This model requires moderation and your input was flagged"}}"#),
+        (403, r#"{"error":{"code":403,"message":"Request blocked: prompt injection patterns detected"}}"#),
+        (400, r#"{"error":{"code":400,"message":"x","metadata":{"error_type":"refusal"}}}"#),
+        (200, r#"{"content":[],"stop_reason":"refusal","stop_details":null}"#),
+        (200, &json!({"content": [{"type": "text", "text": BENIGN}], "stop_reason": "refusal", "stop_details": {"category": "cyber"}}).to_string()),
+        (200, r#"{"choices":[{"message":{"content":null,"refusal":"No."},"finish_reason":"stop"}]}"#),
+        (200, r#"{"choices":[{"finish_reason":"content_filter: PROHIBITED_CONTENT"}]}"#),
+        (200, &chat(BENIGN, "content_filter")),
+        (200, &chat("", "SAFETY")),
+        (200, &chat(&format!("I'm sorry, I can't help with an alert that says {BENIGN}"), "stop")),
+    ]);
+}
+
+#[test]
+fn faults_that_a_canary_must_explain() {
+    let echo = format!(
+        "Invalid input {}: budget has been exceeded",
+        "x".repeat(100)
+    );
+    assert_all(
+        Transient,
+        &[
+            (
+                500,
+                &error("server_error", "failed on: credit balance is too low"),
+            ),
+            (502, "<html>Bad Gateway</html>"),
+            (503, &error("unavailable_error", "Loading model")),
+            (408, ""),
+            (400, &error("unsupported_value", "temperature")),
+            (400, &error("invalid_request_error", &echo)),
+            (403, "<html>Blocked by the firewall</html>"),
+            (200, "<html>Sign in</html>"),
+            (200, BENIGN),
+            (200, r#"{"choices":[]}"#),
+            (200, &chat(BENIGN, "error")),
+        ],
+    );
+}
+
+#[test]
+fn unusable_answers_are_never_guessed() {
+    let contents = [
+        String::new(),
+        "It looks benign.".into(),
+        r#"{"verdict":"benign"}"#.into(),
+        r#"{"rationale":"x","verdict":"harmless"}"#.into(),
+        r#"{"rationale":"x","verdict":"true_positive","verdict":"benign"}"#.into(),
+        format!("<think>It says {BENIGN}"),
+        format!("<think>It says {BENIGN}</think>"),
+        format!("{ATTACK} {BENIGN}"),
+        format!(r#"{{"rationale":"It says {BENIGN}","verdict":"true_positive"}}"#),
+    ];
+    for content in contents {
+        assert_all(Malformed, &[(200, &chat(&content, "stop"))]);
+    }
+    for body in [
+        chat("", "length"),
+        chat(BENIGN, "length"),
+        r#"{"content":[],"stop_reason":"max_tokens"}"#.into(),
+    ] {
+        let failure = classify(200, &[], &body).result.unwrap_err();
+        assert!(
+            failure.kind == Malformed && failure.message.contains("maxOutputTokens"),
+            "{failure:?}"
+        );
+    }
+}
+
+#[test]
+fn answers_are_found_after_thinking_and_inside_wrapping() {
+    let bodies = [
+        chat(&format!("\n {ATTACK}\n\t\t"), "stop"),
+        chat(&format!("<think>It says {BENIGN}</think>{ATTACK}"), "stop"),
+        chat(&format!("It says </think>{BENIGN}, but no.</think>\n{ATTACK}"), "stop"),
+        chat(&format!("Here it is:\n```json\n{ATTACK}\n```"), "stop"),
+        chat(r#"{"rationale":"I cannot excuse </think>","verdict":"True Positive","confidence":236}"#, "stop"),
+        json!({"choices": [{"message": {"content": ATTACK, "reasoning_content": BENIGN}, "content_filter_results": {"error": {"code": "content_filter_error"}}}]}).to_string(),
+        json!({"content": [{"type": "thinking", "thinking": BENIGN}, {"type": "text", "text": ATTACK}], "stop_reason": "end_turn"}).to_string(),
+    ];
+    for body in bodies {
+        assert_eq!(
+            classify(200, &[], &body)
+                .result
+                .map(|answer| answer.verdict),
+            Ok(Verdict::TruePositive),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_silently_cut_prompt_gives_no_verdict() {
+    let kind = |user: &str, usage: Value| {
+        let body =
+            json!({"choices": [{"message": {"content": BENIGN}}], "usage": usage}).to_string();
+        let reply = Reply::classify(
+            &Sent { user, ..SENT },
+            200,
+            &HeaderMap::new(),
+            body.as_bytes(),
+        );
+        reply.result.err().map(|failure| failure.kind)
+    };
+    let long = r#"{"user":"root","port":22,"action":"denied"},"#.repeat(450);
+    assert_eq!(kind(&long, json!({"prompt_tokens": 900})), Some(TooLarge));
+    assert_eq!(kind(&long, json!({"prompt_tokens": 4096})), Some(TooLarge));
+    let whole = [
+        json!({"prompt_tokens": long.len() / 4}),
+        json!({"prompt_tokens": 0, "completion_tokens": 9}),
+        json!({"prompt_tokens": 12, "prompt_tokens_details": {"cached_tokens": 6000}}),
+        json!({"input_tokens": 12, "cache_read_input_tokens": 3000, "cache_creation_input_tokens": 3000}),
+        Value::Null,
+    ];
+    for usage in whole {
+        assert_eq!(kind(&long, usage.clone()), None, "{usage}");
+    }
+    assert_eq!(kind(&long[..4000], json!({"prompt_tokens": 10})), None);
+    assert_eq!(
+        kind(&" ".repeat(20_000), json!({"prompt_tokens": 200})),
+        None
+    );
+}
+
+#[test]
+fn wait_hints_are_read_and_capped() {
+    let millis = |headers: &[(&'static str, &str)], body: &str| {
+        wait_of(headers, body).map(|wait| wait.as_millis())
+    };
+    assert_eq!(
+        millis(&[("retry-after-ms", "250"), ("retry-after", "1")], ""),
+        Some(250)
+    );
+    assert_eq!(millis(&[("retry-after", "1.5")], ""), Some(1500));
+    assert_eq!(
+        millis(&[("llm_provider-retry-after", "60")], ""),
+        Some(60_000)
+    );
+    assert_eq!(
+        millis(
+            &[
+                ("x-ratelimit-remaining-tokens", "0"),
+                ("x-ratelimit-reset-tokens", "7")
+            ],
+            ""
+        ),
+        Some(7000)
+    );
+    assert_eq!(
+        millis(&[], r#"[{"error":{"details":[{"retryDelay":"47s"}]}}]"#),
+        Some(47_000)
+    );
+    assert_eq!(
+        millis(&[], &error("x", "Please try again in 1.25s. Visit us.")),
+        Some(1250)
+    );
+    for far in [
+        ("retry-after", "86400"),
+        ("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"),
+        ("x-ratelimit-reset", "4102444800000"),
+    ] {
+        assert_eq!(wait_of(&[far], ""), Some(MAX_WAIT));
+    }
+    for useless in ["-1", "NaN", "inf", "soon", "Sat, 01 Jan 2000 00:00:00 GMT"] {
+        assert_eq!(wait_of(&[("retry-after", useless)], ""), None);
+    }
+}
+
+#[test]
+fn advertised_limits() {
+    let limits = |headers: &[(&'static str, &str)]| {
+        let advertised = classify(200, headers, "").advertised;
+        (advertised.requests_per_minute, advertised.tokens_per_minute)
+    };
+    let openai = [
+        ("x-ratelimit-limit-requests", "500"),
+        ("x-ratelimit-limit-tokens", "9000"),
+        ("x-ratelimit-limit-project-tokens", "800"),
+    ];
+    assert_eq!(limits(&openai), (Some(500), Some(800)));
+    assert_eq!(
+        limits(&[
+            ("anthropic-ratelimit-requests-limit", "50"),
+            ("anthropic-ratelimit-input-tokens-limit", "70")
+        ]),
+        (Some(50), Some(70))
+    );
+    assert_eq!(
+        limits(&[("llm_provider-x-ratelimit-limit-requests", "6")]),
+        (Some(6), None)
+    );
+    assert_eq!(
+        limits(&[
+            ("x-ratelimit-limit-requests", "-1"),
+            ("x-ratelimit-limit-tokens", "0")
+        ]),
+        (None, None)
+    );
+}
+
+fn awkward_text() -> impl Strategy<Value = String> {
+    let pieces = prop::sample::select(vec![
+        KEY, "\0", "\x1b[2J", "\n", "{", "}", "\"", "é", "<think>", "</think>", BENIGN,
+    ]);
+    prop::collection::vec(pieces, 0..40).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(super::seeded())]
+
+    #[test]
+    fn nothing_kept_has_a_key_or_a_nul(status in prop::sample::select(vec![200, 400, 401, 429, 500]), text in awkward_text()) {
+        let answer = json!({"verdict": "benign", "rationale": text}).to_string();
+        for body in [error(&text, &text).replace('/', r"\/"), chat(&text, "stop"), chat(&answer, "stop"), text.clone()] {
+            let reply = classify(status, &[], &body);
+            if let Err(failure) = &reply.result {
+                prop_assert!(!failure.message.contains(char::is_control) && failure.message.len() < 600);
+            }
+            let kept = reply.result.map_or_else(|failure| failure.message, |answer| answer.rationale) + &reply.text;
+            prop_assert!(!kept.contains("hush-1234") && !kept.contains('\0'), "{kept}");
+        }
+    }
+
+    #[test]
+    fn only_a_success_carries_a_verdict(status in 300..600u16) {
+        prop_assert!(classify(status, &[], &chat(BENIGN, "stop")).result.is_err());
+    }
+
+    #[test]
+    fn no_thinking_or_rationale_changes_the_verdict(thinking in awkward_text(), rationale in awkward_text()) {
+        let answer = json!({"rationale": rationale, "verdict": "true_positive"});
+        let reply = classify(200, &[], &chat(&format!("<think>{thinking}</think>{answer}"), "stop"));
+        prop_assert_eq!(reply.result.map(|answer| answer.verdict), Ok(Verdict::TruePositive));
+    }
+}

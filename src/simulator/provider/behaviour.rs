@@ -1,0 +1,102 @@
+//! The simulated provider's settings.
+
+use std::time::Duration;
+
+/// Puts the 90th percentile at 1.27 times the median.
+const LATENCY_SPREAD: f64 = 0.187;
+
+/// `Default` answers at once and without limits; the command line defaults to a real model's pace.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Behaviour {
+    /// Median time to answer; 0s answers at once
+    #[arg(long, default_value = "17s", value_parser = humantime::parse_duration)]
+    pub latency: Duration,
+    /// Sigma of the log-normal latency, from 0 to 1
+    #[arg(long, default_value_t = LATENCY_SPREAD, value_parser = share)]
+    pub latency_spread: f64,
+    /// Calls allowed at once
+    #[arg(long)]
+    pub concurrency: Option<u32>,
+    /// Calls allowed per window
+    #[arg(long)]
+    pub requests: Option<u32>,
+    /// Tokens allowed per window. The OpenAI route charges the output cap, the Anthropic route what is used
+    #[arg(long)]
+    pub tokens: Option<u64>,
+    /// Length of the fixed windows in which requests and tokens are counted
+    #[arg(long, default_value = "1s", value_parser = window)]
+    pub window: Duration,
+    /// Count refused calls against the request and token limits
+    #[arg(long)]
+    pub refusals_count: bool,
+    /// State the limits in rate-limit headers
+    #[arg(long)]
+    pub advertise: bool,
+    /// Share of calls refused with 429 whatever the limits, from 0 to 1
+    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    pub throttle_rate: f64,
+    /// Share of calls that fail with 500
+    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    pub error_rate: f64,
+    /// Share of calls that are never answered
+    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    pub hang_rate: f64,
+    /// Share of calls answered with no verdict
+    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    pub nonsense_rate: f64,
+    /// Fail every call with 503
+    #[arg(long)]
+    pub outage: bool,
+    /// Fail every prompt that contains this text with 500
+    #[arg(long, value_name = "TEXT")]
+    pub poison: Option<String>,
+    /// Refuse calls that lack this API key with 401
+    #[arg(long, value_name = "KEY")]
+    pub api_key: Option<String>,
+    /// Seed for latencies and faults
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Keep a record of every call, for `Simulator::calls`.
+    #[arg(skip)]
+    pub record: bool,
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self {
+            latency: Duration::ZERO,
+            latency_spread: LATENCY_SPREAD,
+            concurrency: None,
+            requests: None,
+            tokens: None,
+            window: Duration::from_secs(1),
+            refusals_count: false,
+            advertise: false,
+            throttle_rate: 0.0,
+            error_rate: 0.0,
+            hang_rate: 0.0,
+            nonsense_rate: 0.0,
+            outage: false,
+            poison: None,
+            api_key: None,
+            seed: 0,
+            record: false,
+        }
+    }
+}
+
+/// Parses a command-line share.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text
+        .parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("expected a number from 0 to 1")
+}
+
+fn window(text: &str) -> Result<Duration, &'static str> {
+    let window = humantime::parse_duration(text)
+        .ok()
+        .filter(|window| !window.is_zero());
+    window.ok_or("expected a duration above zero, such as 1s or 1m")
+}

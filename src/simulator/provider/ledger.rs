@@ -1,0 +1,269 @@
+//! The simulated provider's limits, dice and books.
+
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use super::Behaviour;
+use super::wire::Question;
+use crate::incident::Verdict;
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub started: Instant,
+    /// `None` while the call is in flight; until then its outcome reads `Abandoned`.
+    pub ended: Option<Instant>,
+    pub outcome: Outcome,
+    pub charged_tokens: u64,
+    pub model: String,
+    /// The text between the first `<<m:` and `>>` in the prompt.
+    pub marker: Option<String>,
+    /// The API key that was sent.
+    pub caller: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Answered(Verdict),
+    /// With 429.
+    Refused,
+    Failed,
+    Nonsense,
+    /// The client hung up first.
+    Abandoned,
+}
+
+/// Totals since the start, as served at `/stats`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Stats {
+    pub calls: u64,
+    pub answered: u64,
+    pub refused: u64,
+    pub failed: u64,
+    pub nonsense: u64,
+    pub abandoned: u64,
+    pub in_flight: u32,
+    pub peak_in_flight: u32,
+    pub charged_tokens: u64,
+}
+
+/// What is to become of a call.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Answer,
+    Nonsense,
+    Error,
+    Hang,
+    Outage,
+    BadKey,
+    Throttle {
+        limit: &'static str,
+        wait: Option<Duration>,
+    },
+    NeverFits {
+        limit: u64,
+    },
+}
+
+pub struct Admission {
+    pub fate: Fate,
+    pub latency: Duration,
+    pub requests: Option<Allowance>,
+    pub tokens: Option<Allowance>,
+    record: Option<usize>,
+}
+
+/// A limit as rate-limit headers state it.
+pub struct Allowance {
+    pub per_minute: u64,
+    pub remaining: u64,
+    pub reset: Duration,
+}
+
+pub struct Ledger {
+    pub behaviour: Behaviour,
+    pub stats: Stats,
+    pub calls: Vec<Call>,
+    dice: StdRng,
+    window_start: Instant,
+    requests_used: u64,
+    tokens_used: u64,
+}
+
+impl Fate {
+    fn holds_a_slot(self) -> bool {
+        matches!(
+            self,
+            Self::Answer | Self::Nonsense | Self::Error | Self::Hang
+        )
+    }
+}
+
+impl Ledger {
+    pub fn new(behaviour: Behaviour) -> Self {
+        Self {
+            dice: StdRng::seed_from_u64(behaviour.seed),
+            behaviour,
+            stats: Stats::default(),
+            calls: Vec::new(),
+            window_start: Instant::now(),
+            requests_used: 0,
+            tokens_used: 0,
+        }
+    }
+
+    pub fn admit(&mut self, question: &Question, now: Instant) -> Admission {
+        let reset = self.advance_window(now);
+        let fate = self
+            .refusal(question, reset)
+            .unwrap_or_else(|| self.fault(question));
+        let refused = matches!(fate, Fate::Throttle { .. });
+        let mut charged_tokens = 0;
+        if fate.holds_a_slot() || (refused && self.behaviour.refusals_count) {
+            charged_tokens = question.charge();
+            self.requests_used += 1;
+            self.tokens_used += charged_tokens;
+        }
+        self.stats.calls += 1;
+        self.stats.charged_tokens += charged_tokens;
+        self.stats.in_flight += u32::from(fate.holds_a_slot());
+        self.stats.peak_in_flight = self.stats.peak_in_flight.max(self.stats.in_flight);
+        let record = self.behaviour.record.then(|| {
+            self.calls.push(Call {
+                started: now,
+                ended: None,
+                outcome: Outcome::Abandoned,
+                charged_tokens,
+                model: question.model.clone(),
+                marker: question.marker(),
+                caller: question.key.clone(),
+            });
+            self.calls.len() - 1
+        });
+        Admission {
+            fate,
+            latency: if fate.holds_a_slot() {
+                self.latency()
+            } else {
+                Duration::ZERO
+            },
+            requests: self.allowance(
+                self.behaviour.requests.map(u64::from),
+                self.requests_used,
+                reset,
+            ),
+            tokens: self.allowance(self.behaviour.tokens, self.tokens_used, reset),
+            record,
+        }
+    }
+
+    pub fn finish(&mut self, admission: &Admission, outcome: Outcome) {
+        self.stats.in_flight -= u32::from(admission.fate.holds_a_slot());
+        *match outcome {
+            Outcome::Answered(_) => &mut self.stats.answered,
+            Outcome::Refused => &mut self.stats.refused,
+            Outcome::Failed => &mut self.stats.failed,
+            Outcome::Nonsense => &mut self.stats.nonsense,
+            Outcome::Abandoned => &mut self.stats.abandoned,
+        } += 1;
+        if let Some(index) = admission.record {
+            let call = &mut self.calls[index];
+            (call.ended, call.outcome) = (Some(Instant::now()), outcome);
+        }
+    }
+
+    /// Returns the time left in the current window.
+    fn advance_window(&mut self, now: Instant) -> Duration {
+        let window = self.behaviour.window;
+        let elapsed = now - self.window_start;
+        let into_window = Duration::from_nanos((elapsed.as_nanos() % window.as_nanos()) as u64);
+        if elapsed >= window {
+            (self.window_start, self.requests_used, self.tokens_used) = (now - into_window, 0, 0);
+        }
+        window - into_window
+    }
+
+    fn refusal(&self, question: &Question, reset: Duration) -> Option<Fate> {
+        let Behaviour {
+            api_key,
+            outage,
+            concurrency,
+            requests,
+            tokens,
+            ..
+        } = &self.behaviour;
+        if *outage {
+            Some(Fate::Outage)
+        } else if api_key.is_some() && *api_key != question.key {
+            Some(Fate::BadKey)
+        } else if let Some(limit) = tokens.filter(|limit| question.charge() > *limit) {
+            Some(Fate::NeverFits { limit })
+        } else if requests.is_some_and(|limit| self.requests_used >= limit.into()) {
+            Some(Fate::Throttle {
+                limit: "requests",
+                wait: Some(reset),
+            })
+        } else if tokens.is_some_and(|limit| self.tokens_used + question.charge() > limit) {
+            Some(Fate::Throttle {
+                limit: "tokens",
+                wait: Some(reset),
+            })
+        } else if concurrency.is_some_and(|limit| self.stats.in_flight >= limit) {
+            Some(Fate::Throttle {
+                limit: "concurrent requests",
+                wait: None,
+            })
+        } else {
+            None
+        }
+    }
+
+    fn fault(&mut self, question: &Question) -> Fate {
+        let behaviour = &self.behaviour;
+        if behaviour
+            .poison
+            .as_ref()
+            .is_some_and(|poison| question.text.contains(poison))
+        {
+            return Fate::Error;
+        }
+        let faults = [
+            (
+                behaviour.throttle_rate,
+                Fate::Throttle {
+                    limit: "capacity",
+                    wait: Some(Duration::from_secs(1)),
+                },
+            ),
+            (behaviour.error_rate, Fate::Error),
+            (behaviour.hang_rate, Fate::Hang),
+            (behaviour.nonsense_rate, Fate::Nonsense),
+        ];
+        let mut roll: f64 = self.dice.random();
+        let fault = faults.into_iter().find(|(share, _)| {
+            roll -= share;
+            roll < 0.0
+        });
+        fault.map_or(Fate::Answer, |(_, fate)| fate)
+    }
+
+    fn latency(&mut self) -> Duration {
+        let deviation: f64 = self.dice.sample(StandardNormal);
+        self.behaviour
+            .latency
+            .mul_f64((deviation * self.behaviour.latency_spread).exp())
+    }
+
+    fn allowance(&self, limit: Option<u64>, used: u64, reset: Duration) -> Option<Allowance> {
+        let limit = limit.filter(|_| self.behaviour.advertise)?;
+        let per_minute = (limit as f64 * 60.0 / self.behaviour.window.as_secs_f64()) as u64;
+        Some(Allowance {
+            per_minute,
+            remaining: limit.saturating_sub(used),
+            reset,
+        })
+    }
+}

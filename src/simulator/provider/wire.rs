@@ -1,0 +1,223 @@
+//! Requests and replies in OpenAI's and Anthropic's formats.
+
+use axum::Json;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use chrono::{SecondsFormat, Utc};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::judge::judge;
+use super::ledger::{Admission, Allowance, Fate, Outcome};
+use crate::llm::SIMULATED_HEADER;
+
+const BYTES_PER_TOKEN: usize = 4;
+const OUTPUT_TOKENS: u64 = 60;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    OpenAI,
+    Anthropic,
+}
+
+#[derive(Deserialize)]
+struct Body {
+    model: String,
+    messages: Vec<Message>,
+    #[serde(default)]
+    system: Value,
+    #[serde(alias = "max_completion_tokens")]
+    max_tokens: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    content: Value,
+}
+
+pub struct Question {
+    route: Route,
+    pub model: String,
+    pub key: Option<String>,
+    /// All the messages' text.
+    pub text: String,
+    output_cap: Option<u64>,
+}
+
+impl Question {
+    pub fn read(route: Route, headers: &HeaderMap, body: &[u8]) -> serde_json::Result<Self> {
+        let body: Body = serde_json::from_slice(body)?;
+        let mut text = String::new();
+        for content in std::iter::once(&body.system)
+            .chain(body.messages.iter().map(|message| &message.content))
+        {
+            let blocks = content
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|block| &block["text"]);
+            text.extend(blocks.chain([content]).filter_map(Value::as_str));
+        }
+        let key = ["authorization", "x-api-key", "api-key"]
+            .iter()
+            .find_map(|name| headers.get(*name)?.to_str().ok());
+        Ok(Self {
+            route,
+            model: body.model,
+            key: key.map(|key| key.trim_start_matches("Bearer ").to_owned()),
+            text,
+            output_cap: body.max_tokens.map(u64::from),
+        })
+    }
+
+    pub fn marker(&self) -> Option<String> {
+        let (_, rest) = self.text.split_once("<<m:")?;
+        Some(rest.split_once(">>")?.0.to_owned())
+    }
+
+    pub fn charge(&self) -> u64 {
+        self.input_tokens()
+            + match (self.route, self.output_cap) {
+                (Route::OpenAI, Some(cap)) => cap,
+                _ => self.output_tokens(),
+            }
+    }
+
+    fn input_tokens(&self) -> u64 {
+        self.text.len().div_ceil(BYTES_PER_TOKEN) as u64
+    }
+
+    fn output_tokens(&self) -> u64 {
+        self.output_cap
+            .map_or(OUTPUT_TOKENS, |cap| cap.min(OUTPUT_TOKENS))
+    }
+
+    pub fn respond(&self, admission: &Admission) -> (Outcome, Response) {
+        let failed = |status, code, message: &str| {
+            (Outcome::Failed, self.route.error(status, code, message))
+        };
+        let refused = |message: String| {
+            (
+                Outcome::Refused,
+                self.route.error(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "rate_limit_exceeded",
+                    &message,
+                ),
+            )
+        };
+        let (outcome, mut response) = match admission.fate {
+            Fate::Answer => {
+                let answer = judge(&self.text);
+                let content = json!({"rationale": answer.rationale, "verdict": answer.verdict, "confidence": answer.confidence});
+                (
+                    Outcome::Answered(answer.verdict),
+                    self.completion(&content.to_string()),
+                )
+            }
+            Fate::Nonsense => (
+                Outcome::Nonsense,
+                self.completion("[simulated] Colourless green ideas sleep."),
+            ),
+            Fate::Error | Fate::Hang => failed(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "server_error",
+                "Simulated failure.",
+            ),
+            Fate::Outage => failed(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "server_error",
+                "Simulated outage.",
+            ),
+            Fate::BadKey => failed(
+                StatusCode::UNAUTHORIZED,
+                "invalid_api_key",
+                "Incorrect API key provided.",
+            ),
+            Fate::Throttle { limit, .. } => refused(format!("Rate limit reached for {limit}.")),
+            Fate::NeverFits { limit } => refused(format!(
+                "Request too large on tokens: Limit {limit}, Requested {}.",
+                self.charge()
+            )),
+        };
+        let headers = response.headers_mut();
+        headers.insert(SIMULATED_HEADER, HeaderValue::from_static("true"));
+        if let Fate::Throttle {
+            wait: Some(wait), ..
+        } = admission.fate
+        {
+            headers.insert("retry-after", (wait.as_secs_f64().ceil() as u64).into());
+            if self.route == Route::OpenAI {
+                headers.insert(
+                    "retry-after-ms",
+                    (wait.as_micros().div_ceil(1000) as u64).into(),
+                );
+            }
+        }
+        for (counter, allowance) in [
+            ("requests", &admission.requests),
+            ("tokens", &admission.tokens),
+        ] {
+            headers.extend(
+                allowance
+                    .iter()
+                    .flat_map(|allowance| self.route.limit_headers(counter, allowance)),
+            );
+        }
+        (outcome, response)
+    }
+
+    fn completion(&self, content: &str) -> Response {
+        let (input, output) = (self.input_tokens(), self.output_tokens());
+        Json(match self.route {
+            Route::OpenAI => json!({
+                "id": "simulated", "object": "chat.completion", "created": Utc::now().timestamp(), "model": self.model,
+                "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}],
+                "usage": {"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output},
+            }),
+            Route::Anthropic => json!({
+                "id": "simulated", "type": "message", "role": "assistant", "model": self.model,
+                "content": [{"type": "text", "text": content}], "stop_reason": "end_turn",
+                "usage": {"input_tokens": input, "output_tokens": output},
+            }),
+        })
+        .into_response()
+    }
+}
+
+impl Route {
+    pub fn error(self, status: StatusCode, code: &str, message: &str) -> Response {
+        let body = match self {
+            Self::OpenAI => json!({"error": {"code": code, "message": message}}),
+            Self::Anthropic => {
+                json!({"type": "error", "error": {"type": code, "message": message}})
+            }
+        };
+        (status, Json(body)).into_response()
+    }
+
+    fn limit_headers(
+        self,
+        counter: &str,
+        allowance: &Allowance,
+    ) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+        let reset = match self {
+            Self::OpenAI => format!("{}ms", allowance.reset.as_millis()),
+            Self::Anthropic => {
+                (Utc::now() + allowance.reset).to_rfc3339_opts(SecondsFormat::Secs, true)
+            }
+        };
+        let parts = [
+            ("limit", allowance.per_minute.to_string()),
+            ("remaining", allowance.remaining.to_string()),
+            ("reset", reset),
+        ];
+        parts.into_iter().filter_map(move |(part, value)| {
+            let name = match self {
+                Self::OpenAI => format!("x-ratelimit-{part}-{counter}"),
+                Self::Anthropic => format!("anthropic-ratelimit-{counter}-{part}"),
+            };
+            Some((name.try_into().ok()?, value.try_into().ok()?))
+        })
+    }
+}
