@@ -1,8 +1,190 @@
 //! `triage eval`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::common::{Output, open_store, print_json, read_manifests};
+use crate::api::{Manifests, TriageQueueSpec};
+use crate::eval::{self, Candidate, Case, Comparison, Report, Thresholds};
+use crate::llm::{ApiKey, Client, Endpoint};
+use crate::store::Database;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON lines of {id, label, alert}, where label is TP or FP; - is standard input
+    #[arg(
+        required_unless_present = "from_analysts",
+        conflicts_with = "from_analysts"
+    )]
+    file: Option<PathBuf>,
+    /// A manifest file or folder with the TriageModel, and the TriageQueue whose prompt to use
+    #[arg(
+        short = 'f',
+        long = "filename",
+        value_name = "MANIFESTS",
+        required = true
+    )]
+    manifests: Vec<PathBuf>,
+    /// Score these manifests on the same cases too, and compare
+    #[arg(long, value_name = "MANIFESTS")]
+    against: Vec<PathBuf>,
+    /// The queue whose model and prompt to use [default: the only one, else `default`]
+    #[arg(long)]
+    queue: Option<String>,
+    /// Take labels from analysts' decisions in the database
+    #[arg(long)]
+    from_analysts: bool,
+    /// Only this tenant's incidents, with --from-analysts
+    #[arg(long, conflicts_with = "file")]
+    tenant: Option<String>,
+    /// The most cases to score [default: all of a file, or the latest 500 decisions]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Calls at once, up to the model's limit [default: the queue's valve]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    concurrency: Option<u32>,
+    /// Certificates to trust for the model, besides the system's
+    #[arg(long, env = "TRIAGE_MODEL_CA_FILE", value_name = "FILE")]
+    model_ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    thresholds: Thresholds,
+    /// How the report is printed
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    #[serde(flatten)]
+    report: Report,
+    against: Option<Report>,
+    comparison: Option<Comparison>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let this = args.candidate(&args.manifests)?;
+    let other = (!args.against.is_empty())
+        .then(|| args.candidate(&args.against))
+        .transpose()?;
+    let candidates = std::iter::once(&this).chain(&other);
+    let max_input_tokens = candidates
+        .map(|candidate| candidate.model.max_input_tokens)
+        .fold(0, u32::max);
+    let cases = args.cases(max_input_tokens).await?;
+
+    let report = args.score(&this, &cases).await?;
+    let against = match &other {
+        Some(other) => Some(args.score(other, &cases).await.context("--against")?),
+        None => None,
+    };
+    let breaches = args.thresholds.breaches(&report.scores);
+    let printed = match args.output {
+        Output::Table => writeln!(io::stdout(), "{}", eval::render(&report, against.as_ref()))
+            .map_err(Into::into),
+        Output::Json => {
+            let comparison = against.as_ref().map(|against| report.compare(against));
+            print_json(&Findings {
+                report,
+                against,
+                comparison,
+            })
+        }
+    };
+    // Before any error in printing: a closed pipe counts as success, and must not open the gate.
+    ensure!(breaches.is_empty(), "{}", breaches.join("; "));
+    printed
+}
+
+impl Args {
+    fn candidate(&self, paths: &[PathBuf]) -> Result<Candidate> {
+        let manifests = read_manifests(paths)?;
+        let queue = choose_queue(&manifests, self.queue.as_deref())?;
+        let name = &queue.model_ref.name;
+        let model = manifests
+            .models
+            .get(name)
+            .with_context(|| format!("the manifests have no TriageModel {name:?}"))?;
+        let key = match &model.api_key_secret_ref {
+            None => ApiKey::None,
+            Some(secret) => ApiKey::Value(
+                (manifests.secret(&secret.name, &secret.key).or_else(|| std::env::var("TRIAGE_API_KEY").ok()))
+                    .with_context(|| format!("TriageModel {name:?} needs a key: set TRIAGE_API_KEY, or add the Secret {:?} to the manifests", secret.name))?,
+            ),
+        };
+        let client = Client::new(Endpoint {
+            api: model.api,
+            base_url: model.base_url.clone(),
+            model: model.model.clone(),
+            key,
+            ca_file: self.model_ca_file.clone(),
+        })?;
+        Ok(Candidate {
+            model: model.clone(),
+            queue,
+            client,
+        })
+    }
+
+    async fn cases(&self, max_input_tokens: u32) -> Result<Vec<Case>> {
+        let Some(path) = &self.file else {
+            let store = open_store(self.database.clone()).await?;
+            return eval::analyst_cases(
+                &store,
+                self.tenant.as_deref(),
+                self.limit.unwrap_or(500),
+                max_input_tokens,
+            )
+            .await;
+        };
+        let read = || {
+            if path == Path::new("-") {
+                eval::read_cases(io::stdin())
+            } else {
+                eval::read_cases(File::open(path)?)
+            }
+        };
+        let mut cases = read().with_context(|| path.display().to_string())?;
+        cases.truncate(self.limit.map_or(usize::MAX, |limit| limit as usize));
+        Ok(cases)
+    }
+
+    async fn score(&self, candidate: &Candidate, cases: &[Case]) -> Result<Report> {
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} incidents, {eta} left")?;
+        let progress = ProgressBar::new(cases.len() as u64).with_style(style);
+        progress.tick();
+        let concurrency = self
+            .concurrency
+            .unwrap_or(candidate.queue.valve.concurrency);
+        let judged = candidate
+            .judge(cases, concurrency, || progress.inc(1))
+            .await;
+        progress.finish_and_clear();
+        Ok(Report::new(&candidate.model.model, judged?))
+    }
+}
+
+/// A lone model with no queue is scored with a queue's defaults.
+fn choose_queue(manifests: &Manifests, name: Option<&str>) -> Result<TriageQueueSpec> {
+    let queues: Vec<_> = manifests.queues.keys().map(String::as_str).collect();
+    let models: Vec<_> = manifests.models.keys().collect();
+    let name = match (name, &queues[..], &models[..]) {
+        (Some(name), ..) | (None, &[name], _) => name,
+        (None, [], [model]) => return Ok(TriageQueueSpec::new(model)),
+        (None, [], []) => bail!("the manifests have no TriageModel"),
+        (None, [], _) => {
+            bail!("the manifests have several TriageModels: add a TriageQueue that names one")
+        }
+        (None, ..) => "default",
+    };
+    let queue = manifests.queues.get(name).cloned();
+    queue.with_context(|| {
+        format!("the manifests have no TriageQueue {name:?}: choose one of {queues:?} with --queue")
+    })
 }

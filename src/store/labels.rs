@@ -1,1 +1,27 @@
-//! Not built yet.
+//! Analysts' decisions, as labels for an evaluation.
+
+use super::{Result, Store};
+use crate::incident::Verdict;
+
+impl Store {
+    /// The latest incidents whose current verdict is an analyst's and decides something.
+    pub async fn analyst_decisions(
+        &self,
+        tenant: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(i64, Verdict)>> {
+        let rows: Vec<(i64, String)> = sqlx::query_as(
+            "SELECT incident_id, verdict FROM triage.current_verdicts
+             WHERE source = 'analyst' AND verdict <> 'needs_review' AND (tenant = $1 OR $1 IS NULL)
+             ORDER BY id DESC LIMIT $2",
+        )
+        .bind(tenant)
+        .bind(i64::from(limit))
+        .fetch_all(&self.pool)
+        .await?;
+        let decisions = rows
+            .into_iter()
+            .filter_map(|(incident, verdict)| Some((incident, verdict.parse().ok()?)));
+        Ok(decisions.collect())
+    }
+}
