@@ -13,8 +13,7 @@ const LOOKAHEAD: usize = 4096;
 pub enum Frame {
     /// Compact, valid JSON.
     Object(String),
-    /// A comment, or a Markdown fence.
-    Remark,
+
     Damaged {
         reason: String,
         text: String,
@@ -191,11 +190,7 @@ impl<'a> Frames<'a> {
         if line.ends_with(b"]") {
             self.open_arrays = self.open_arrays.saturating_sub(1);
         }
-        if ["#", "//", "```"]
-            .iter()
-            .any(|mark| line.starts_with(mark.as_bytes()))
-        {
-            self.ready.push_back((self.window.line, Frame::Remark));
+        if is_remark(line) {
             return self.window.consume(end);
         }
         self.damaged_line("not a JSON object".into(), end, 0);
@@ -227,4 +222,12 @@ impl<'a> Frames<'a> {
         ));
         self.window.consume(bytes);
     }
+}
+
+/// A comment or a Markdown fence, and not the second half of a torn record that starts like one.
+fn is_remark(line: &[u8]) -> bool {
+    let marked = ["#", "//", "```"]
+        .iter()
+        .any(|mark| line.starts_with(mark.as_bytes()));
+    marked && line.iter().find(|byte| matches!(byte, b'"' | b'{')) != Some(&b'"')
 }

@@ -29,7 +29,7 @@ pub enum Content {
         found: Found,
         reason: String,
     },
-    /// Readable, but no alert: a flow record, a comment.
+    /// Readable, but no alert: a flow record, say.
     Skipped,
     Unreadable {
         reason: String,
@@ -171,7 +171,7 @@ impl Iterator for Reader<'_> {
                     }
                     _ => self.object(json),
                 },
-                Frame::Remark => Content::Skipped,
+
                 Frame::Damaged { text, bytes, .. } if bytes > MAX_ALERT_BYTES => {
                     self.oversized(&text, too_large(bytes))
                 }

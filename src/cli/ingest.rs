@@ -114,7 +114,10 @@ async fn load(store: &Store, files: &[PathBuf], options: Options) -> Result<(Rep
     .await;
     progress.bar.finish_and_clear();
     let report = loader.finish();
-    print_problems(&report);
+    let unlisted = report.rejected - report.problems.len() as u64;
+    if unlisted > 0 {
+        eprintln!("{unlisted} more were rejected: see `triage tenant rejected`");
+    }
     Ok((report, outcome))
 }
 
@@ -147,6 +150,8 @@ fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
 struct Progress {
     bar: ProgressBar,
     last_line: Instant,
+    /// How many warnings and problems have been printed.
+    printed: [usize; 2],
 }
 
 impl Progress {
@@ -164,37 +169,32 @@ impl Progress {
         Ok(Self {
             bar,
             last_line: Instant::now(),
+            printed: [0; 2],
         })
     }
 
     fn show(&mut self, report: &Report) {
+        let lists = [
+            ("warning", &report.warnings),
+            ("rejected", &report.problems),
+        ];
+        for ((label, problems), printed) in lists.into_iter().zip(&mut self.printed) {
+            for Problem {
+                source,
+                line,
+                reason,
+            } in &problems[*printed..]
+            {
+                self.bar
+                    .suspend(|| eprintln!("{label}: {source}, line {line}: {}", printable(reason)));
+            }
+            *printed = problems.len();
+        }
         self.bar.set_message(report.to_string());
         if self.bar.is_hidden() && self.last_line.elapsed() >= PROGRESS_LINE_EVERY {
             eprintln!("so far: {report}");
             self.last_line = Instant::now();
         }
-    }
-}
-
-fn print_problems(report: &Report) {
-    for (label, problems) in [
-        ("warning", &report.warnings),
-        ("rejected", &report.problems),
-    ] {
-        for Problem {
-            source,
-            line,
-            reason,
-        } in problems
-        {
-            eprintln!("{label}: {source}, line {line}: {}", printable(reason));
-        }
-    }
-    let unlisted = report.rejected - report.problems.len() as u64;
-    if unlisted > 0 {
-        eprintln!(
-            "{unlisted} more were rejected; `triage tenant rejected` lists those that are stored"
-        );
     }
 }
 

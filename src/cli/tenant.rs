@@ -1,8 +1,305 @@
 //! `triage tenant`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::common::{Output, open_store, print_json, print_table, printable, rough};
+use crate::ingest::{self, Estimate};
+use crate::store::{Database, Store};
+
+/// A note goes into every prompt of its tenant, where it takes room from the evidence.
+const LONGEST_NOTE: usize = 4000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// How the result is printed
+    #[arg(short, long, value_enum, default_value_t, global = true)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show each tenant's state, incidents and waiting work
+    List,
+    /// Store a tenant's alerts without triaging them
+    Hold { tenant: String },
+    /// Show what a held tenant's incidents will cost, then release them and lift the hold
+    Connect {
+        tenant: String,
+        /// The queue that takes the held incidents. New alerts go to their usual queue
+        #[arg(long, value_name = "QUEUE")]
+        backlog_queue: String,
+        /// Only show the estimate
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Show or set the text that goes into this tenant's prompts only
+    Note {
+        tenant: String,
+        /// Such as known scanners and admin hosts; up to 4,000 bytes
+        text: Option<String>,
+        /// Remove the note
+        #[arg(long, conflicts_with = "text")]
+        clear: bool,
+    },
+    /// Move a tenant's waiting incidents to another queue
+    Move {
+        tenant: String,
+        /// Only those in this queue
+        #[arg(long, value_name = "QUEUE")]
+        from: Option<String>,
+        /// The queue that takes them
+        #[arg(long, value_name = "QUEUE")]
+        to: String,
+    },
+    /// Show the records that could not be read, newest first
+    Rejected {
+        /// Only this tenant's
+        tenant: Option<String>,
+        /// The most records to show
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Delete everything that is stored about a tenant
+    Erase {
+        tenant: String,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+pub async fn run(
+    Args {
+        command,
+        output,
+        database,
+    }: Args,
+) -> Result<()> {
+    let store = open_store(database).await?;
+    match command {
+        Command::List => list(&store, output).await,
+        Command::Hold { tenant } => {
+            let parked = store.hold_tenant(&tenant).await?;
+            let words = format!("{tenant:?} is held. Waiting incidents now held with it: {parked}");
+            say(
+                output,
+                &words,
+                json!({ "tenant": tenant, "parked": parked }),
+            )
+        }
+        Command::Connect {
+            tenant,
+            backlog_queue,
+            dry_run: true,
+            ..
+        } => {
+            let estimate = ingest::estimate(&store, &tenant, &backlog_queue).await?;
+            say(
+                output,
+                &describe(&estimate),
+                json!({ "tenant": tenant, "estimate": estimate }),
+            )
+        }
+        Command::Connect {
+            tenant,
+            backlog_queue,
+            yes,
+            ..
+        } => connect(&store, output, &tenant, &backlog_queue, yes).await,
+        Command::Note {
+            tenant,
+            text,
+            clear,
+        } => note(&store, output, &tenant, text, clear).await,
+        Command::Move { tenant, from, to } => {
+            let moved = store.move_tenant(&tenant, from.as_deref(), &to).await?;
+            say(
+                output,
+                &format!("Incidents moved to {to}: {moved}"),
+                json!({ "tenant": tenant, "moved": moved }),
+            )
+        }
+        Command::Rejected { tenant, limit } => {
+            rejected(&store, output, tenant.as_deref(), limit).await
+        }
+        Command::Erase { tenant, yes } => {
+            if !yes {
+                ensure!(
+                    io::stdin().is_terminal(),
+                    "erasing cannot be undone: add --yes"
+                );
+                confirm(&format!(
+                    "Erase every alert, incident and verdict of {tenant:?}? This cannot be undone"
+                ))?;
+            }
+            eprintln!("Erasing, once the tenant's calls in flight have ended");
+            let erased = store.erase_tenant(&tenant).await?;
+            let words = format!("{tenant:?} is erased. Incidents deleted: {erased}");
+            say(
+                output,
+                &words,
+                json!({ "tenant": tenant, "erased": erased }),
+            )
+        }
+    }
+}
+
+fn say(output: Output, words: &str, json: Value) -> Result<()> {
+    match output {
+        Output::Json => print_json(&json),
+        Output::Table => Ok(writeln!(io::stdout(), "{words}")?),
+    }
+}
+
+fn confirm(question: &str) -> Result<()> {
+    ensure!(
+        dialoguer::Confirm::new()
+            .with_prompt(question)
+            .default(false)
+            .interact()?,
+        "nothing was changed"
+    );
+    Ok(())
+}
+
+async fn list(store: &Store, output: Output) -> Result<()> {
+    let tenants = store.list_tenants().await?;
+    if output == Output::Json {
+        return print_json(&tenants);
+    }
+    let rows = tenants.into_iter().map(|tenant| {
+        let waiting: Vec<_> = tenant
+            .waiting
+            .iter()
+            .map(|(queue, count)| format!("{count} in {queue}"))
+            .collect();
+        [
+            tenant.name,
+            if tenant.held { "held" } else { "connected" }.to_owned(),
+            tenant.incidents.to_string(),
+            tenant.held_incidents.to_string(),
+            waiting.join(", "),
+            start_of(&tenant.note.unwrap_or_default()),
+        ]
+    });
+    print_table(
+        &["TENANT", "STATE", "INCIDENTS", "HELD", "WAITING", "NOTE"],
+        rows,
+    )
+}
+
+fn start_of(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+async fn connect(
+    store: &Store,
+    output: Output,
+    tenant: &str,
+    queue: &str,
+    yes: bool,
+) -> Result<()> {
+    if !store.tenant_settings(tenant).await?.held {
+        bail!("{tenant:?} is not held; `triage tenant list` shows who is");
+    }
+    let estimate = ingest::estimate(store, tenant, queue).await?;
+    match output {
+        Output::Json => eprintln!("{}", describe(&estimate)),
+        Output::Table => writeln!(io::stdout(), "{}", describe(&estimate))?,
+    }
+    if !yes && io::stdin().is_terminal() {
+        confirm(&format!("Release them into {queue}?"))?;
+    }
+    let released = store.connect_tenant(tenant, queue).await?;
+    let words = format!("{tenant:?} is connected. Incidents released into {queue}: {released}");
+    say(
+        output,
+        &words,
+        json!({ "tenant": tenant, "estimate": estimate, "released": released }),
+    )
+}
+
+fn describe(estimate: &Estimate) -> String {
+    let basis = if estimate.call_seconds_measured {
+        "as measured"
+    } else {
+        "assumed"
+    };
+    let time = match estimate.hours.zip(estimate.limited_by) {
+        Some((hours, limit)) => format!(
+            "about {hours:.1} ({}), limited by {limit}, at {:.1} s a call ({basis})",
+            rough(Duration::from_secs_f64(hours * 3600.0)),
+            estimate.call_seconds
+        ),
+        None => "unknown until the queue's TriageModel is applied".to_owned(),
+    };
+    format!(
+        "incidents  {}\ntokens     about {}\nhours      {time}",
+        estimate.incidents, estimate.tokens
+    )
+}
+
+async fn note(
+    store: &Store,
+    output: Output,
+    tenant: &str,
+    text: Option<String>,
+    clear: bool,
+) -> Result<()> {
+    if clear || text.is_some() {
+        let text = text.filter(|text| !text.trim().is_empty());
+        let length = text.as_ref().map_or(0, String::len);
+        ensure!(
+            length <= LONGEST_NOTE,
+            "the note is {length} bytes, over the limit of {LONGEST_NOTE}"
+        );
+        store.set_tenant_note(tenant, text.as_deref()).await?;
+    }
+    let note = store.tenant_settings(tenant).await?.note;
+    let lines: Vec<_> = note
+        .as_deref()
+        .unwrap_or("(no note)")
+        .lines()
+        .map(printable)
+        .collect();
+    say(
+        output,
+        &lines.join("\n"),
+        json!({ "tenant": tenant, "note": note }),
+    )
+}
+
+async fn rejected(store: &Store, output: Output, tenant: Option<&str>, limit: u32) -> Result<()> {
+    let records = store.rejected(tenant, None, limit).await?;
+    if output == Output::Json {
+        return print_json(&records);
+    }
+    let rows = records.into_iter().map(|record| {
+        [
+            record.rejected_at.format("%FT%TZ").to_string(),
+            record.tenant.unwrap_or_default(),
+            record.source,
+            record.line.to_string(),
+            record.reason,
+            start_of(&record.text),
+        ]
+    });
+    print_table(
+        &["TIME", "TENANT", "SOURCE", "LINE", "REASON", "TEXT"],
+        rows,
+    )
 }

@@ -1,16 +1,21 @@
 //! Loads a stream of alerts into the store: one thread reads while batches are written.
 
 mod batches;
+mod estimate;
 mod report;
 
 use std::io::{self, Read};
 
+pub use estimate::{Estimate, estimate};
 pub use report::{PlannedIncident, Problem, Report};
 
 use crate::alerts::{Content, Found, Record};
 use crate::store::Store;
 use crate::store::intake::{Arrival, IntakeError, Plan, Rejection, check_tenant};
 use batches::Batches;
+
+/// A huge file of the wrong kind must not fill the database. Beyond this, records are only counted.
+const MOST_REJECTED_KEPT: u64 = 10_000;
 
 #[derive(Clone, Debug)]
 pub enum TenantSource {
@@ -166,7 +171,7 @@ impl<'a> Loader<'a> {
             Content::Unreadable { reason, text } => {
                 return sorted
                     .rejections
-                    .push(self.reject(line, None, reason, text));
+                    .extend(self.reject(line, None, reason, text));
             }
         };
         let Found {
@@ -180,15 +185,18 @@ impl<'a> Loader<'a> {
             Err(reason) => {
                 return sorted
                     .rejections
-                    .push(self.reject(line, None, reason, alert.payload));
+                    .extend(self.reject(line, None, reason, alert.payload));
             }
         };
         if let Some(reason) = &oversized {
             let reason =
                 format!("the alert is {reason}; its first part is now a needs_review incident");
-            sorted
-                .rejections
-                .push(self.reject(line, Some(&tenant), reason, alert.payload.clone()));
+            sorted.rejections.extend(self.reject(
+                line,
+                Some(&tenant),
+                reason,
+                alert.payload.clone(),
+            ));
         }
         if let Some(reason) = warning {
             self.report.warn(Problem {
@@ -225,7 +233,7 @@ impl<'a> Loader<'a> {
         tenant: Option<&String>,
         reason: String,
         text: String,
-    ) -> Rejection {
+    ) -> Option<Rejection> {
         let source = self.options.source.clone();
         self.report.reject(Problem {
             source: source.clone(),
@@ -236,12 +244,12 @@ impl<'a> Loader<'a> {
             TenantSource::Fixed(name) => Some(name),
             TenantSource::Field { .. } => tenant,
         };
-        Rejection {
+        (self.report.rejected <= MOST_REJECTED_KEPT).then(|| Rejection {
             tenant: tenant.cloned(),
             source,
             line,
             reason,
             text,
-        }
+        })
     }
 }

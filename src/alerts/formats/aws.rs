@@ -51,6 +51,7 @@ pub const SECURITY_HUB: Format = Format {
         )
         .or_else(|| scored_severity(record, "Severity.Normalized", [1.0, 40.0, 70.0, 90.0]))
     },
+    stated_severity: &["Severity.Label"],
     refine: read_resources,
     id: &["Id"],
     time: &["UpdatedAt", "CreatedAt", "LastObservedAt"],

@@ -30,6 +30,7 @@ pub const FORMAT: Format = Format {
             .find_map(|path| scored_severity(record, path, [0.0, 22.0, 48.0, 74.0]))
         })
     },
+    stated_severity: &["kibana.alert.severity", "signal.rule.severity"],
     id: &["kibana.alert.uuid", "event.id"],
     time: &[
         "kibana.alert.original_time",

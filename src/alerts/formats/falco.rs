@@ -14,6 +14,7 @@ pub const FORMAT: Format = Format {
     },
     is_alert: |record| record["rule"] != "Falco internal: metrics snapshot",
     severity: |record| named_severity(record, &["priority"]),
+    stated_severity: &["priority"],
     refine: fall_back_to_container,
     id: &["uuid"],
     time: &[

@@ -69,6 +69,7 @@ pub const SENTINEL: Format = Format {
             &["AlertSeverity", "Severity", "properties.severity"],
         )
     },
+    stated_severity: &["AlertSeverity", "properties.severity"],
     refine: read_entities,
     id: &["SystemAlertId", "properties.systemAlertId"],
     time: &[

@@ -22,6 +22,8 @@ pub struct Format {
     claims: fn(&Value) -> bool,
     is_alert: fn(&Value) -> bool,
     severity: fn(&Value) -> Option<Severity>,
+    /// Where a severity that cannot be read would be, for the warning.
+    stated_severity: &'static [&'static str],
     /// Fills in what paths cannot express.
     refine: fn(&Value, &mut Summary),
     id: &'static [&'static str],
@@ -38,6 +40,7 @@ const BLANK: Format = Format {
     claims: |_| true,
     is_alert: |_| true,
     severity: |record| named_severity(record, &["severity"]),
+    stated_severity: &["severity"],
     refine: |_, _| {},
     id: &[],
     time: &[],
@@ -66,7 +69,8 @@ pub struct Summary {
     format: &'static str,
     id: Option<String>,
     time: Option<String>,
-    severity: Option<Severity>,
+    /// The error is what the record has instead.
+    severity: Result<Severity, Option<String>>,
     rule: Option<String>,
     title: Option<String>,
     entities: Entities,
@@ -93,7 +97,7 @@ impl Format {
             format: self.name,
             id: text(self.id),
             time: text(self.time),
-            severity: (self.severity)(record),
+            severity: (self.severity)(record).ok_or_else(|| text(self.stated_severity)),
             rule: text(self.rule),
             title: text(self.title),
             entities: Entities {
@@ -115,7 +119,7 @@ impl Summary {
         }
     }
 
-    /// The alert, and a warning if its time could not be used.
+    /// The alert, and a warning if its time or severity could not be used.
     pub fn into_alert(self, payload: String) -> (Alert, Option<String>) {
         let time = self.time.map(|text| {
             time::parse(&text)
@@ -125,6 +129,12 @@ impl Summary {
             .title
             .or_else(|| self.rule.clone())
             .unwrap_or_else(|| UNTITLED.to_owned());
+        let unknown_severity = self
+            .severity
+            .clone()
+            .err()
+            .flatten()
+            .map(|text| format!("the severity {text:?} is not known; medium is used"));
         let alert = Alert {
             external_id: self.id,
             format: self.format,
@@ -136,7 +146,13 @@ impl Summary {
             entities: self.entities,
             payload,
         };
-        (alert, time.and_then(Result::err))
+        let warnings = [time.and_then(Result::err), unknown_severity]
+            .into_iter()
+            .flatten();
+        (
+            alert,
+            warnings.reduce(|first, second| format!("{first}; {second}")),
+        )
     }
 }
 

@@ -18,6 +18,7 @@ pub const FORMAT: Format = Format {
         Some(1.0..=6.0) => scored_severity(record, "severity_id", [2.0, 3.0, 4.0, 5.0]),
         _ => named_severity(record, &["severity"]),
     },
+    stated_severity: &["severity", "severity_id"],
     refine: fall_back_to_resource,
     id: &["finding_info.uid", "finding.uid", "metadata.uid"],
     time: &["time", "time_dt", "finding_info.created_time"],

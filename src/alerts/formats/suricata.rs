@@ -33,6 +33,7 @@ pub const FORMAT: Format = Format {
             _ => Severity::Info,
         })
     },
+    stated_severity: &["alert.severity"],
     refine: name_own_host,
     time: &["timestamp"],
     rule: &["alert.signature_id"],

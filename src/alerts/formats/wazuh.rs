@@ -16,6 +16,7 @@ pub const FORMAT: Format = Format {
     is_alert: |record| has(record, "rule.id") || has(record, "rule.level"),
     // The bands of Wazuh's dashboard, with the levels that it calls authorised events as info.
     severity: |record| scored_severity(record, "rule.level", [4.0, 7.0, 12.0, 15.0]),
+    stated_severity: &["rule.level"],
     id: &["id"],
     time: &["timestamp", "@timestamp"],
     rule: &["rule.id"],
