@@ -59,6 +59,7 @@ static ASSETS: &[Asset] = embed![
     "pages/queues/quota.js",
     "pages/queues/tenants.js",
     "pages/queues/valves.js",
+    "pages/rejected.js",
     "pages/sign-in.js",
     "ui/badges.js",
     "ui/chart.js",

@@ -76,6 +76,7 @@ interface Tenant {
   name: string;
   held: boolean;
   held_incidents: number;
+  capped: boolean;
   waiting: number;
   queues: { queue: string; waiting: number }[];
 }
@@ -140,7 +141,6 @@ interface Attempt {
 }
 
 interface IncidentDetail extends Incident {
-  payload: unknown;
   follows: number | null;
   alerts: Alert[];
   verdicts: VerdictRecord[];
@@ -165,6 +165,16 @@ interface Action {
   detail: string;
 }
 
+interface RejectedRecord {
+  id: number;
+  tenant: string | null;
+  source: string;
+  line: number;
+  reason: string;
+  text: string;
+  rejected_at: string;
+}
+
 /** Each path that the console reads, below /v1, and its reply. */
 interface Replies {
   me: Me;
@@ -177,6 +187,7 @@ interface Replies {
   incidents: { incidents: Incident[]; next_cursor: string | null };
   [incident: `incidents/${number}`]: IncidentDetail;
   agreement: { rules: RuleAgreement[] };
+  rejected: { rejected: RejectedRecord[]; next_cursor: string | null };
   actions: { actions: Action[]; next_cursor: string | null };
 }
 

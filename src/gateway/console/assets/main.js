@@ -11,6 +11,7 @@ import { agreementPage } from "./pages/agreement.js";
 import { incidentPage } from "./pages/incident/page.js";
 import { incidentsPage } from "./pages/incidents/page.js";
 import { queuesPage } from "./pages/queues/page.js";
+import { rejectedPage } from "./pages/rejected.js";
 import { signInForm } from "./pages/sign-in.js";
 import { clearNotice } from "./ui/notice.js";
 import { clearShell, drawShell } from "./ui/shell.js";
@@ -19,6 +20,7 @@ const SECTIONS = [
   { path: "queues", title: "Queues", page: queuesPage },
   { path: "incidents", title: "Incidents", page: incidentsPage },
   { path: "agreement", title: "Agreement", page: agreementPage },
+  { path: "rejected", title: "Rejected", page: rejectedPage },
   { path: "actions", title: "Action log", page: actionsPage },
 ];
 

@@ -60,6 +60,11 @@ export function stats(entries) {
   return h("dl", { class: "stats" }, entries.map(([label, value]) => h("div", {}, h("dt", {}, label), h("dd", {}, value))));
 }
 
+/** Text to be read exactly, folded under a summary. @param {Child} summary @param {string} text @param {Props} [props] */
+export function exactText(summary, text, props) {
+  return h("details", props, h("summary", {}, summary), h("pre", { tabindex: 0 }, text));
+}
+
 /** @param {string} at */
 export function time(at) {
   return h("time", { datetime: at, title: at }, moment(at));

@@ -1,8 +1,7 @@
 import { h } from "../../lib/dom.js";
 import { number } from "../../lib/format.js";
 import { verdictBadges } from "../../ui/badges.js";
-import { callout, empty, muted, panel, time } from "../../ui/parts.js";
-import { exactText } from "./evidence.js";
+import { callout, empty, exactText, muted, panel, time } from "../../ui/parts.js";
 
 /** @type {Record<string, string>} */
 const WHY_NO_VERDICT = {

@@ -24,16 +24,22 @@ export function tenantTable(context, tenants, queues) {
           h("small", { class: "cut muted" }, whereItWaits(tenant))),
         tenant.held && badge("held"),
         tenant.held && canOperate(context.me) && button("Connect", () => askToConnect(context, tenant, queues))) },
-      { title: "Waiting", kind: "number", cell: (tenant) => number(tenant.waiting) },
+      { title: "Waiting", kind: "number", cell: (tenant) => count(tenant, tenant.waiting) },
     ]),
     unlisted > 0 && h("p", { class: "muted" }, `And ${plural(unlisted, "more tenant")} with less waiting.`),
   ];
 }
 
 /** @param {Tenant} tenant */
-function whereItWaits({ held, held_incidents, queues }) {
-  const places = queues.map(({ queue, waiting }) => `${number(waiting)} in ${queue}`);
-  return [...(held ? [`${number(held_incidents)} held back`] : []), ...places].join(" · ");
+function whereItWaits(tenant) {
+  const places = tenant.queues.map(({ queue, waiting }) => `${count(tenant, waiting)} in ${queue}`);
+  return [...(tenant.held ? [`${count(tenant, tenant.held_incidents)} held back`] : []), ...places].join(" · ");
+}
+
+/** The gateway stops counting at a cap, which a capped tenant's largest figure has reached. @param {Tenant} tenant @param {number} value */
+function count({ capped, held_incidents, queues }, value) {
+  const largest = Math.max(held_incidents, ...queues.map(({ waiting }) => waiting));
+  return `${number(value)}${capped && value >= largest ? "+" : ""}`;
 }
 
 /** @param {PageContext} context @param {Tenant} tenant @param {Queue[]} queues Highest priority first. */
