@@ -62,8 +62,8 @@ chaos: tools-run ## Check the promises under faults; ARGS=--short for a quick ru
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs)))
-fuzz: ## Fuzz each parser for FUZZ_SECONDS (needs cargo-fuzz)
-	for target in $(FUZZ_TARGETS); do cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; done
+fuzz: ## Fuzz each parser for FUZZ_SECONDS (needs a C++ compiler)
+	for target in $(FUZZ_TARGETS); do fuzz/run $$target $(FUZZ_SECONDS) || exit; done
 
 crds: ## Regenerate the CRDs and the field reference from the Rust types
 	cargo run --locked -- crds --write .
