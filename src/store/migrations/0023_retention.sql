@@ -1,0 +1,54 @@
+-- Looks at the incidents that follow `after` and removes those decided more than `keep` ago and
+-- delivered. `reached` is where to go on, and null once the incidents are too young.
+CREATE FUNCTION triage.expire(keep interval, after bigint, most integer, OUT reached bigint, OUT removed integer)
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    cutoff timestamptz := clock_timestamp() - keep;
+    ids bigint[];
+BEGIN
+    -- A review or a second triage locks the incident too, and the next statement sees its work.
+    SELECT array_agg(id), max(id) INTO ids, reached
+    FROM (SELECT id, created_at FROM triage.incidents WHERE id > after ORDER BY id LIMIT most) part
+    WHERE created_at < cutoff;
+    ids := ARRAY(SELECT id FROM triage.incidents WHERE id = ANY (ids) FOR UPDATE SKIP LOCKED);
+
+    ids := ARRAY(
+        SELECT incident FROM unnest(ids) incident
+        WHERE (SELECT max(decided_at) FROM triage.verdict_log WHERE incident_id = incident) < cutoff
+          AND NOT EXISTS (SELECT FROM triage.waiting WHERE incident_id = incident)
+          AND NOT EXISTS (SELECT FROM triage.running WHERE incident_id = incident)
+          AND NOT EXISTS (SELECT FROM triage.verdict_log v JOIN triage.unpublished u ON u.verdict_id = v.id
+                          WHERE v.incident_id = incident)
+          AND NOT EXISTS (
+              SELECT FROM triage.receivers r
+              WHERE r.position < (SELECT max(position) FROM triage.feed WHERE incident_id = incident)
+                 OR EXISTS (SELECT FROM triage.outbox WHERE receiver = r.name AND incident_id = incident)));
+
+    WITH gone AS (DELETE FROM triage.attempts WHERE incident_id = ANY (ids) RETURNING *)
+    INSERT INTO triage.usage_archive AS total
+        (day, tenant, queue, model, calls, throttled, input_tokens, output_tokens)
+    SELECT triage.utc_day(ended_at), tenant, queue, model, sum(calls),
+           count(*) FILTER (WHERE outcome = 'throttled'), sum(input_tokens), sum(output_tokens)
+    FROM gone GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+    ON CONFLICT ON CONSTRAINT usage_archive_pkey DO UPDATE
+    SET calls = total.calls + excluded.calls, throttled = total.throttled + excluded.throttled,
+        input_tokens = total.input_tokens + excluded.input_tokens,
+        output_tokens = total.output_tokens + excluded.output_tokens;
+
+    DELETE FROM triage.feed WHERE incident_id = ANY (ids);
+    DELETE FROM triage.verdict_log WHERE incident_id = ANY (ids);
+    DELETE FROM triage.alerts WHERE incident_id = ANY (ids);
+    DELETE FROM triage.incidents WHERE id = ANY (ids);
+    removed := cardinality(ids);
+END $$;
+
+-- The last step of erasing a tenant, once its incidents are gone.
+CREATE FUNCTION triage.erase_output(erased text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM triage.lock_feed();
+    PERFORM FROM triage.receivers ORDER BY name FOR NO KEY UPDATE;
+    DELETE FROM triage.outbox o USING triage.feed f WHERE f.position = o.position AND f.tenant = erased;
+    DELETE FROM triage.feed WHERE tenant = erased;
+    DELETE FROM triage.agreement WHERE tenant = erased;
+    DELETE FROM triage.actions WHERE tenant = erased OR (action = 'connect' AND target = erased);
+END $$;

@@ -1,0 +1,24 @@
+//! Whole incidents posted over HTTP take the same way in as those of an application.
+
+use serde_json::Value;
+
+use crate::store::Store;
+
+impl Store {
+    /// Calls `triage.enqueue`, and returns the incident's id.
+    pub async fn enqueue_posted(
+        &self,
+        queue: &str,
+        tenant: &str,
+        external_id: &str,
+        payload: &Value,
+    ) -> sqlx::Result<i64> {
+        sqlx::query_scalar("SELECT triage.enqueue($1, $2, $3, $4)")
+            .bind(queue)
+            .bind(tenant)
+            .bind(external_id)
+            .bind(payload)
+            .fetch_one(self.pool())
+            .await
+    }
+}
