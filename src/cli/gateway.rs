@@ -1,8 +1,79 @@
 //! `triage gateway`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::{net::SocketAddr, time::Duration};
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+
+use super::common::{print_json, shutdown_signal};
+use crate::gateway;
+use crate::store::{self, Database, Store};
+use crate::telemetry::Telemetry;
+use crate::valves::Valves;
+
+const CONNECTIONS: u32 = 10;
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
+const MIGRATE_AGAIN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve the API and the console
+    #[arg(
+        long,
+        env = "TRIAGE_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:8080"
+    )]
+    listen: SocketAddr,
+    /// In a cluster, the namespace of the TriageQueues that valves change
+    #[arg(long, env = "TRIAGE_NAMESPACE")]
+    namespace: Option<String>,
+    /// Print the OpenAPI document, and exit
+    #[arg(long)]
+    openapi: bool,
+    #[command(flatten)]
+    telemetry: Telemetry,
+    #[command(flatten)]
+    config: gateway::Config,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if args.openapi {
+        return print_json(&gateway::openapi());
+    }
+    let shutdown = shutdown_signal()?;
+    let readiness = args.telemetry.serve().await?;
+    let database = Database {
+        statement_timeout: Some(STATEMENT_TIMEOUT),
+        ..args.database
+    };
+    let store = Store::open(database, CONNECTIONS)?;
+    let valves = match args.namespace {
+        Some(namespace) => Valves::cluster(kube::Client::try_default().await?, &namespace),
+        None => Valves::local(store.clone()),
+    };
+    let Some(migrated) = shutdown.run_until_cancelled(migrate(&store)).await else {
+        return Ok(());
+    };
+    migrated?;
+
+    let listener = (TcpListener::bind(args.listen).await)
+        .with_context(|| format!("cannot listen on {}", args.listen))?;
+    tracing::info!(address = %listener.local_addr()?, "serving the API and the console");
+    // It stays ready through a database outage: a 503 tells a sender more than a refused connection.
+    readiness.set(true);
+    gateway::serve(listener, store, valves, args.config, shutdown).await
+}
+
+/// Waits for a database, or a Secret with its URL, that is not there yet.
+async fn migrate(store: &Store) -> store::Result<()> {
+    loop {
+        match store.migrate().await {
+            result @ (Ok(()) | Err(store::Error::BinaryTooOld { .. })) => return result,
+            Err(error) => tracing::warn!(%error, "waiting for the database"),
+        }
+        tokio::time::sleep(MIGRATE_AGAIN).await;
+    }
 }

@@ -1,1 +1,144 @@
-//! Not built yet.
+//! The HTTP API and the console, and the work that carries verdicts out: feed, webhooks, retention.
+
+mod audit;
+mod auth;
+mod chores;
+pub mod console;
+mod error;
+mod extract;
+mod metrics;
+mod openapi;
+mod routes;
+mod tokens;
+mod watched;
+mod webhooks;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router, routing::get};
+use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::store::Store;
+use crate::valves::Valves;
+use error::ApiError;
+pub use openapi::document as openapi;
+use tokens::Token;
+use watched::Watched;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// Under Kubernetes' default grace period of 30 s.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Gateway")]
+#[group(id = "gateway_config")]
+pub struct Config {
+    /// A YAML list of bearer tokens, reread when it changes. With none, nothing is let in
+    #[arg(long, env = "TRIAGE_TOKENS_FILE", value_name = "FILE")]
+    pub tokens_file: Option<PathBuf>,
+    /// A YAML list of webhook receivers, reread when it changes
+    #[arg(long, env = "TRIAGE_WEBHOOKS_FILE", value_name = "FILE")]
+    pub webhooks_file: Option<PathBuf>,
+    /// Removes incidents this long after their verdict, once delivered, such as 90d [default: keep]
+    #[arg(long, env = "TRIAGE_RETENTION", value_name = "DURATION", value_parser = retention)]
+    pub retention: Option<Duration>,
+    /// One more token, with every role.
+    #[arg(skip)]
+    pub local_token: Option<String>,
+}
+
+fn retention(text: &str) -> Result<Duration> {
+    let keep = humantime::parse_duration(text)?;
+    anyhow::ensure!(
+        keep >= Duration::from_secs(3600),
+        "must be at least 1h (`m` is minutes); leave it unset to keep everything"
+    );
+    Ok(keep)
+}
+
+#[derive(Clone)]
+struct App {
+    store: Store,
+    valves: Valves,
+    tokens: Arc<Watched<Token>>,
+    local_token: Option<Token>,
+    /// One permit for each byte of alerts that may be in memory.
+    alert_memory: Arc<Semaphore>,
+}
+
+/// Serves until `shutdown`, then lets the requests and deliveries in flight end.
+pub async fn serve(
+    listener: TcpListener,
+    store: Store,
+    valves: Valves,
+    config: Config,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let receivers = Watched::open(config.webhooks_file).await?;
+    let app = App {
+        store,
+        valves,
+        tokens: Arc::new(Watched::open(config.tokens_file).await?),
+        local_token: config.local_token.map(Token::local),
+        alert_memory: Arc::new(Semaphore::new(routes::ALERT_MEMORY)),
+    };
+    if app.tokens.current().is_empty() && app.local_token.is_none() {
+        tracing::warn!("no tokens are configured, so nothing is let in");
+    }
+    // A series that starts at its first count hides that count from `rate`.
+    metrics::count_alerts(&Default::default());
+
+    let server = axum::serve(listener, router(app.clone()))
+        .with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let chores = chores::run(&app, &receivers, config.retention, &shutdown);
+    let out_of_time = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
+    };
+    tokio::select! {
+        (served, ()) = async { tokio::join!(server.into_future(), chores) } => served?,
+        () = out_of_time => tracing::warn!("stopping with requests still open"),
+    }
+    Ok(())
+}
+
+fn router(app: App) -> Router {
+    Router::from(routes::all())
+        .route("/openapi.json", get(async || Json(openapi())))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method",
+            )
+        })
+        .fallback(async || ApiError::not_found("such route; see /openapi.json"))
+        .layer(from_fn(guard))
+        .merge(console::routes())
+        .with_state(app)
+}
+
+/// Bounds the time of a request, and keeps its reply out of caches and from being read as a page.
+async fn guard(request: Request, next: Next) -> Response {
+    let late = || {
+        ApiError::new(
+            StatusCode::GATEWAY_TIMEOUT,
+            "the request took too long; try again",
+        )
+    };
+    let mut response = (timeout(REQUEST_TIMEOUT, next.run(request)).await)
+        .unwrap_or_else(|_| late().into_response());
+    response.headers_mut().extend([
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+        (
+            header::X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        ),
+    ]);
+    response
+}

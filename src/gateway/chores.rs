@@ -1,0 +1,97 @@
+//! The gateway's work between requests. Every replica does all of it, and the database sorts out who does what.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::App;
+use super::watched::{Entry, Watched};
+use super::webhooks::{Couriers, Receiver};
+use crate::store::Store;
+
+const REREAD_EVERY: Duration = Duration::from_secs(1);
+const PUBLISH_EVERY: Duration = Duration::from_millis(200);
+const AFTER_AN_ERROR: Duration = Duration::from_secs(2);
+const EXPIRE_EVERY: Duration = Duration::from_secs(600);
+/// Leaves the database to triage for most of the time, however much there is to remove.
+const BETWEEN_STEPS: Duration = Duration::from_millis(50);
+const REJECTED_STEP: u32 = 500;
+
+pub async fn run(
+    app: &App,
+    receivers: &Watched<Receiver>,
+    retention: Option<Duration>,
+    shutdown: &CancellationToken,
+) {
+    let mut couriers = Couriers::new(app.store.clone());
+    let chores = async {
+        tokio::join!(
+            reread(&app.tokens),
+            reread(receivers),
+            publish(&app.store, receivers, &mut couriers),
+            expire(&app.store, retention),
+        )
+    };
+    shutdown.run_until_cancelled(chores).await;
+    couriers.finish().await;
+}
+
+async fn reread<T: Entry>(file: &Watched<T>) {
+    let mut reported = None;
+    loop {
+        sleep(REREAD_EVERY).await;
+        let problem = file.reread().await.err().map(|error| format!("{error:#}"));
+        if problem.is_some() && problem != reported {
+            tracing::error!(error = problem, "keeping the last good configuration");
+        }
+        reported = problem;
+    }
+}
+
+async fn publish(store: &Store, receivers: &Watched<Receiver>, couriers: &mut Couriers) {
+    loop {
+        // Receivers come first: a new one gets only what is published after it is registered.
+        let step = async {
+            couriers.serve(receivers.current()).await?;
+            anyhow::Ok(store.publish_verdicts().await?)
+        };
+        match step.await {
+            Ok(true) => {}
+            Ok(false) => sleep(PUBLISH_EVERY).await,
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "cannot publish verdicts");
+                sleep(AFTER_AN_ERROR).await;
+            }
+        }
+    }
+}
+
+async fn expire(store: &Store, retention: Option<Duration>) {
+    let Some(keep) = retention else { return };
+    loop {
+        match expire_all(store, keep).await {
+            Ok(0) => {}
+            Ok(removed) => tracing::info!(removed, "removed incidents past retention"),
+            Err(error) => tracing::warn!(%error, "cannot remove old incidents"),
+        }
+        sleep(EXPIRE_EVERY.min(keep)).await;
+    }
+}
+
+async fn expire_all(store: &Store, keep: Duration) -> Result<i64> {
+    while store.expire_rejected(keep, REJECTED_STEP).await? > 0 {
+        sleep(BETWEEN_STEPS).await;
+    }
+    let (mut after, mut removed) = (0, 0);
+    loop {
+        let step = store.expire_incidents(keep, after).await?;
+        removed += i64::from(step.removed);
+        let Some(reached) = step.reached else {
+            return Ok(removed);
+        };
+        after = reached;
+        sleep(BETWEEN_STEPS).await;
+    }
+}

@@ -1,0 +1,130 @@
+//! Every failure is a status and a sentence. Senders retry a 5xx and drop on a 4xx, so only what is
+//! wrong with the request itself is a 4xx.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::store::intake::IntakeError;
+use crate::{ingest, store, valves};
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Error)]
+pub struct ApiError {
+    #[serde(skip)]
+    pub status: StatusCode,
+    /// The cause, in plain words.
+    pub error: String,
+    /// True if the same request with `"confirm": true` would go through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confirmation_required: Option<bool>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self {
+            status,
+            error: message.to_string(),
+            confirmation_required: None,
+        }
+    }
+
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn not_found(what: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no {what}"))
+    }
+
+    pub fn unconfirmed(message: impl Display) -> Self {
+        Self {
+            confirmation_required: Some(true),
+            ..Self::new(StatusCode::CONFLICT, message)
+        }
+    }
+
+    /// The cause goes to the log only: a database's message can quote any tenant's data.
+    fn database(cause: impl Display) -> Self {
+        tracing::warn!(error = %cause, "a request failed in the database");
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the database is not available; try again",
+        )
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let hint = match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "5")),
+            _ => None,
+        };
+        let hint = hint.map(|(name, value)| [(name, HeaderValue::from_static(value))]);
+        (self.status, hint, Json(self)).into_response()
+    }
+}
+
+impl From<sqlx::Error> for ApiError {
+    fn from(error: sqlx::Error) -> Self {
+        let Some(cause) = error.as_database_error() else {
+            return Self::database(store::Error::from(error));
+        };
+        match cause.code().as_deref() {
+            Some("22021" | "22P05") => {
+                Self::bad_request("a name or a filter holds a NUL character")
+            }
+            Some("22008") => Self::bad_request("a time is out of range"),
+            // What `triage.enqueue` raises.
+            Some("22023") => Self::bad_request(cause.message()),
+            _ => Self::database(error),
+        }
+    }
+}
+
+impl From<store::Error> for ApiError {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Query(error) => error.into(),
+            other => Self::database(other),
+        }
+    }
+}
+
+impl From<IntakeError> for ApiError {
+    fn from(error: IntakeError) -> Self {
+        match error {
+            IntakeError::Database(error) => error.into(),
+            other => Self::bad_request(other),
+        }
+    }
+}
+
+impl From<ingest::Error> for ApiError {
+    fn from(error: ingest::Error) -> Self {
+        match error {
+            ingest::Error::Store(error) => error.into(),
+            ingest::Error::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            ingest::Error::Read { .. } => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<valves::Error> for ApiError {
+    fn from(error: valves::Error) -> Self {
+        let status = match error {
+            valves::Error::NotFound(_) => StatusCode::NOT_FOUND,
+            valves::Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            valves::Error::NotInForce { .. } => StatusCode::GATEWAY_TIMEOUT,
+            valves::Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}

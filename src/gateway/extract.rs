@@ -1,0 +1,153 @@
+//! Parts of a request, read so that a mistake gets a JSON error that names it.
+
+use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
+
+use axum::body::{Bytes, to_bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::{StatusCode, Uri, request::Parts};
+use serde::{Deserialize, de::DeserializeOwned};
+use url::form_urlencoded;
+use utoipa::IntoParams;
+
+use super::error::{ApiError, ApiResult};
+
+/// An incident of 1 MiB, and the fields around it.
+const MOST_BODY_BYTES: usize = (1 << 20) + 4096;
+
+/// The query string, less what [`Page`] reads.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        query(parts, |name| !Page::FIELDS.contains(&name)).map(Self)
+    }
+}
+
+/// An empty value counts as absent, as a form sends it.
+fn query<T: DeserializeOwned>(parts: &Parts, wanted: impl Fn(&str) -> bool) -> ApiResult<T> {
+    let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let uri: Uri = form_urlencoded::Serializer::for_suffix("/?".to_owned(), 2)
+        .extend_pairs(pairs.filter(|(name, value)| wanted(name) && !value.is_empty()))
+        .finish()
+        .parse()
+        .map_err(ApiError::bad_request)?;
+    match Query::try_from_uri(&uri) {
+        Ok(Query(params)) => Ok(params),
+        Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct TenantParam {
+    /// Only this tenant's.
+    pub tenant: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Page {
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// The most rows.
+    #[serde(default = "Page::default_limit")]
+    #[param(default = 50, minimum = 1, maximum = 500)]
+    pub limit: i64,
+}
+
+impl Page {
+    const FIELDS: [&str; 2] = ["cursor", "limit"];
+
+    fn default_limit() -> i64 {
+        50
+    }
+
+    pub fn cursor<T: FromStr>(&self) -> ApiResult<Option<T>> {
+        (self.cursor.as_deref().map(str::parse).transpose()).map_err(|_| {
+            ApiError::bad_request("cursor must be the next_cursor of an earlier reply")
+        })
+    }
+
+    /// Where the next page starts, unless this one was short and so the last.
+    pub fn next<T, C: ToString>(&self, rows: &[T], place: impl Fn(&T) -> C) -> Option<String> {
+        rows.get(self.limit as usize - 1)
+            .map(|last| place(last).to_string())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Page {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let page: Self = query(parts, |name| Self::FIELDS.contains(&name))?;
+        within("limit", page.limit, 1..=500)?;
+        Ok(page)
+    }
+}
+
+/// The one variable part of the path.
+pub struct Segment<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segment<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        match Path::from_request_parts(parts, state).await {
+            Ok(Path(value)) => Ok(Self(value)),
+            Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
+        }
+    }
+}
+
+/// A JSON body, whatever its content type: `curl -d` sends that of a form.
+pub struct Payload<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+        let bytes = read_body(request, MOST_BODY_BYTES).await?;
+        let text = String::from_utf8_lossy(&bytes);
+        match axum::Json::from_bytes(text.trim_start_matches('\u{feff}').as_bytes()) {
+            Ok(axum::Json(value)) => Ok(Self(value)),
+            Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
+        }
+    }
+}
+
+pub async fn read_body(request: Request, most: usize) -> ApiResult<Bytes> {
+    to_bytes(request.into_body(), most).await.map_err(|error| {
+        if error.to_string().contains("length limit") {
+            too_large(most)
+        } else {
+            ApiError::bad_request(format!("the body broke off: {error}"))
+        }
+    })
+}
+
+pub fn too_large(most: usize) -> ApiError {
+    let message = format!("the body is over {} MiB; nothing was stored", most >> 20);
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+pub fn within<T: PartialOrd + Display>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> ApiResult<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = range.into_inner();
+    Err(ApiError::bad_request(format!(
+        "{name} must be from {least} to {most}"
+    )))
+}
+
+/// Postgres has no way to hold a NUL.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

@@ -1,0 +1,38 @@
+//! The gateway's Prometheus metrics.
+
+use std::sync::LazyLock;
+
+use prometheus::{IntCounterVec, IntGaugeVec, register_int_counter_vec, register_int_gauge_vec};
+
+use crate::ingest::Report;
+
+static ALERTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Records posted to the gateway: accepted, duplicate, skipped or rejected.";
+    register_int_counter_vec!("triage_alerts_total", help, &["result"]).expect("a new metric")
+});
+
+pub static WEBHOOK_DELIVERIES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Webhook requests: delivered or failed.";
+    register_int_counter_vec!(
+        "triage_webhook_deliveries_total",
+        help,
+        &["receiver", "result"]
+    )
+    .expect("a new metric")
+});
+
+pub static WEBHOOK_BACKLOG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "Verdicts owed to a receiver, up to 100,000. Every replica reports the same outbox.";
+    register_int_gauge_vec!("triage_webhook_backlog", help, &["receiver"]).expect("a new metric")
+});
+
+pub fn count_alerts(report: &Report) {
+    for (result, count) in [
+        ("accepted", report.accepted),
+        ("duplicate", report.duplicate),
+        ("skipped", report.skipped),
+        ("rejected", report.rejected),
+    ] {
+        ALERTS.with_label_values(&[result]).inc_by(count);
+    }
+}

@@ -1,0 +1,129 @@
+//! Analysts' decisions, and the log of what people did.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::incidents::visible_incident;
+use crate::gateway::App;
+use crate::gateway::auth::{Analyst, Reader};
+use crate::gateway::error::{ApiError, ApiResult};
+use crate::gateway::extract::{Page, Params, Payload, Segment, TenantParam, storable, within};
+use crate::incident::Verdict;
+use crate::store::review::{Agreement, Incident, LoggedAction};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Review {
+    /// `true_positive`, `false_positive`, `benign` or `needs_review`.
+    #[schema(value_type = String)]
+    verdict: Verdict,
+    #[serde(default)]
+    #[schema(max_length = 10000)]
+    note: String,
+}
+
+/// Confirm or override a verdict
+///
+/// It is stored beside the model's and goes to the feed and webhooks. Only another review replaces it.
+#[utoipa::path(post, path = "/v1/incidents/{id}/review", tag = "review",
+    security(("token" = ["operate"])), params(("id" = i64, Path)), request_body = Review,
+    responses((status = OK, body = Incident, description = "The incident, with its new verdict.")))]
+pub async fn review_incident(
+    State(app): State<App>,
+    caller: Analyst,
+    Segment(id): Segment<i64>,
+    Payload(review): Payload<Review>,
+) -> ApiResult<Json<Incident>> {
+    within(
+        "the length of note",
+        review.note.chars().count(),
+        0..=10_000,
+    )?;
+    visible_incident(&app, &caller, id).await?;
+    if !app
+        .store
+        .review(id, &caller.name, review.verdict, &storable(&review.note))
+        .await?
+    {
+        return Err(ApiError::new(
+            StatusCode::CONFLICT,
+            "the incident has no verdict to review yet",
+        ));
+    }
+    // So that the list to which the analyst returns is already right.
+    app.store.publish_verdicts().await?;
+    visible_incident(&app, &caller, id).await.map(Json)
+}
+
+/// Triage an incident again
+///
+/// The new verdict is added to the earlier ones. It does not replace an analyst's.
+#[utoipa::path(post, path = "/v1/incidents/{id}/retriage", tag = "review",
+    security(("token" = ["operate"])), params(("id" = i64, Path)),
+    responses((status = OK, body = Incident, description = "The incident, queued.")))]
+pub async fn retriage_incident(
+    State(app): State<App>,
+    caller: Analyst,
+    Segment(id): Segment<i64>,
+) -> ApiResult<Json<Incident>> {
+    visible_incident(&app, &caller, id).await?;
+    if !app.store.retriage(id, &caller.name).await? {
+        return Err(ApiError::new(
+            StatusCode::CONFLICT,
+            "the incident is already waiting or in flight",
+        ));
+    }
+    visible_incident(&app, &caller, id).await.map(Json)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AgreementByRule {
+    rules: Vec<Agreement>,
+}
+
+/// Agreement between analysts and the model
+///
+/// For the 200 most reviewed rules.
+#[utoipa::path(get, path = "/v1/agreement", tag = "review", security(("token" = ["read"])),
+    params(TenantParam), responses((status = OK, body = AgreementByRule, description = "Totals.")))]
+pub async fn get_agreement(
+    State(app): State<App>,
+    caller: Reader,
+    Params(only): Params<TenantParam>,
+) -> ApiResult<Json<AgreementByRule>> {
+    let rules = app
+        .store
+        .agreement(caller.tenant_for(only.tenant).as_deref())
+        .await?;
+    Ok(Json(AgreementByRule { rules }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ActionPage {
+    actions: Vec<LoggedAction>,
+    next_cursor: Option<String>,
+}
+
+/// List actions
+///
+/// Every change made through this API other than intake, with the token's name, newest first.
+#[utoipa::path(get, path = "/v1/actions", tag = "review", security(("token" = ["read"])),
+    params(TenantParam, Page), responses((status = OK, body = ActionPage, description = "One page.")))]
+pub async fn list_actions(
+    State(app): State<App>,
+    caller: Reader,
+    Params(only): Params<TenantParam>,
+    page: Page,
+) -> ApiResult<Json<ActionPage>> {
+    let tenant = caller.tenant_for(only.tenant);
+    let actions = app
+        .store
+        .action_page(tenant.as_deref(), page.cursor()?, page.limit)
+        .await?;
+    let next_cursor = page.next(&actions, |action| action.id);
+    Ok(Json(ActionPage {
+        actions,
+        next_cursor,
+    }))
+}

@@ -1,0 +1,109 @@
+//! The caller, and tenants that have work.
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::gateway::App;
+use crate::gateway::audit::logged;
+use crate::gateway::auth::{Observer, Operator, Reader};
+use crate::gateway::error::ApiResult;
+use crate::gateway::extract::{Params, Payload};
+use crate::gateway::tokens::Token;
+use crate::ingest;
+use crate::store::intake::check_tenant;
+use crate::store::review::TenantWork;
+
+#[derive(Serialize, ToSchema)]
+pub struct Me {
+    #[serde(flatten)]
+    token: Token,
+    version: &'static str,
+    /// Whether valves change a TriageQueue, or the settings of a `triage run`.
+    cluster: bool,
+}
+
+/// Describe the token
+#[utoipa::path(get, path = "/v1/me", tag = "tenants", security(("token" = [])),
+    responses((status = OK, body = Me, description = "The token, without its secret.")))]
+pub async fn who_am_i(State(app): State<App>, token: Token) -> Json<Me> {
+    Json(Me {
+        token,
+        version: env!("CARGO_PKG_VERSION"),
+        cluster: app.valves.in_cluster(),
+    })
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Tenants {
+    tenants: Vec<TenantWork>,
+}
+
+/// List tenants that are held or have waiting incidents
+#[utoipa::path(get, path = "/v1/tenants", tag = "tenants", security(("token" = ["read"])),
+    responses((status = OK, body = Tenants, description = "Held tenants first, then the busiest.")))]
+pub async fn list_tenants(State(app): State<App>, caller: Reader) -> ApiResult<Json<Tenants>> {
+    let tenants = app.store.tenant_work(caller.tenant.as_deref()).await?;
+    Ok(Json(Tenants { tenants }))
+}
+
+#[derive(Deserialize, IntoParams, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Connect {
+    tenant: String,
+    /// The queue for the incidents that were held.
+    backlog_queue: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ConnectPreview {
+    incidents: u64,
+    tokens: u64,
+    /// If the queue had its model to itself.
+    hours: Option<f64>,
+    /// The setting that decides `hours`.
+    limited_by: Option<&'static str>,
+}
+
+/// Estimate what connecting a tenant will take
+#[utoipa::path(get, path = "/v1/tenants/preview", tag = "queues", security(("token" = ["read"])),
+    params(Connect), responses((status = OK, body = ConnectPreview, description = "The estimate.")))]
+pub async fn preview_connect(
+    State(app): State<App>,
+    _: Observer,
+    Params(connect): Params<Connect>,
+) -> ApiResult<Json<ConnectPreview>> {
+    let estimate = ingest::estimate(&app.store, &connect.tenant, &connect.backlog_queue).await?;
+    Ok(Json(ConnectPreview {
+        incidents: estimate.incidents,
+        tokens: estimate.tokens,
+        hours: estimate.hours,
+        limited_by: estimate.limited_by,
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Connected {
+    released: u64,
+}
+
+/// Connect a held tenant
+#[utoipa::path(post, path = "/v1/tenants/connect", tag = "queues", security(("token" = ["operate"])),
+    request_body = Connect, responses((status = OK, body = Connected, description = "Released.")))]
+pub async fn connect_tenant(
+    State(app): State<App>,
+    caller: Operator,
+    Payload(Connect {
+        tenant,
+        backlog_queue,
+    }): Payload<Connect>,
+) -> ApiResult<Json<Connected>> {
+    let queue = caller.queue_for(Some(backlog_queue))?;
+    check_tenant(&tenant)?;
+    let action = caller.action("connect", &tenant, format!("into the queue {queue}"));
+    let store = app.store.clone();
+    let connect = async move { store.connect_tenant(&tenant, &queue).await };
+    let released = logged(app.store, action, connect).await?;
+    Ok(Json(Connected { released }))
+}

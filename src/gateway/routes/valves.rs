@@ -1,0 +1,114 @@
+//! Turning valves. In a cluster these change the TriageQueue, and return once that is in force.
+
+use std::time::Duration;
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::gateway::App;
+use crate::gateway::audit::logged;
+use crate::gateway::auth::Operator;
+use crate::gateway::error::{ApiError, ApiResult};
+use crate::gateway::extract::{Payload, Segment};
+use crate::valves;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Concurrency {
+    concurrency: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ConcurrencySet {
+    /// The tool that undoes this at its next sync, if the manifest sets the field.
+    reverted_by: Option<String>,
+}
+
+/// Set how many of a queue's incidents may be in flight
+#[utoipa::path(post, path = "/v1/queues/{name}/concurrency", tag = "queues",
+    security(("token" = ["operate"])), params(("name" = String, Path)), request_body = Concurrency,
+    responses((status = OK, body = ConcurrencySet, description = "In force.")))]
+pub async fn set_concurrency(
+    State(app): State<App>,
+    caller: Operator,
+    Segment(name): Segment<String>,
+    Payload(Concurrency { concurrency }): Payload<Concurrency>,
+) -> ApiResult<Json<ConcurrencySet>> {
+    let queue = app.valves.queue(&caller.queue_for(Some(name))?).await?;
+    let detail = format!("from {} to {concurrency}", queue.concurrency);
+    let action = caller.action("concurrency", &queue.name, detail);
+    let set = async move { app.valves.set_concurrency(&queue.name, concurrency).await };
+    let reverted_by = logged(app.store, action, set).await?.reverted_by;
+    Ok(Json(ConcurrencySet { reverted_by }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pause {
+    reason: String,
+    /// Lifts the hold after this long.
+    for_seconds: Option<u64>,
+    /// Needed for the queue with the highest priority.
+    #[serde(default)]
+    confirm: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Done {}
+
+/// Pause a queue
+///
+/// It places a hold, which a GitOps sync does not undo. What is in flight finishes.
+#[utoipa::path(post, path = "/v1/queues/{name}/pause", tag = "queues",
+    security(("token" = ["operate"])), params(("name" = String, Path)), request_body = Pause,
+    responses(
+        (status = OK, body = Done, description = "In force."),
+        (status = CONFLICT, body = ApiError, description = "This would stop live triage: confirm it."),
+    ))]
+pub async fn pause_queue(
+    State(app): State<App>,
+    caller: Operator,
+    Segment(name): Segment<String>,
+    Payload(pause): Payload<Pause>,
+) -> ApiResult<Json<Done>> {
+    let queue = app.valves.queue(&caller.queue_for(Some(name))?).await?;
+    let lasts = pause.for_seconds.map(Duration::from_secs);
+    let hold = valves::hold(&caller.name, &pause.reason, lasts)?;
+    if queue.highest_priority && !pause.confirm {
+        return Err(ApiError::unconfirmed(format!(
+            "{} has the highest priority, so pausing it stops live triage; send \"confirm\": true",
+            queue.name
+        )));
+    }
+    let detail = match lasts {
+        Some(lasts) => format!("for {}: {}", humantime::format_duration(lasts), hold.reason),
+        None => hold.reason.clone(),
+    };
+    let action = caller.action("pause", &queue.name, detail);
+    logged(app.store, action, async move {
+        app.valves.pause(&[queue.name], hold).await
+    })
+    .await?;
+    Ok(Json(Done {}))
+}
+
+/// Lift a queue's hold
+///
+/// A queue whose manifest sets `valve.paused` stays paused.
+#[utoipa::path(post, path = "/v1/queues/{name}/resume", tag = "queues",
+    security(("token" = ["operate"])), params(("name" = String, Path)),
+    responses((status = OK, body = Done, description = "In force.")))]
+pub async fn resume_queue(
+    State(app): State<App>,
+    caller: Operator,
+    Segment(name): Segment<String>,
+) -> ApiResult<Json<Done>> {
+    let name = caller.queue_for(Some(name))?;
+    let action = caller.action("resume", &name, "lifted the hold".into());
+    logged(app.store, action, async move {
+        app.valves.resume(&[name]).await
+    })
+    .await?;
+    Ok(Json(Done {}))
+}
