@@ -1,0 +1,149 @@
+//! Posting alerts and incidents, within the limits and beyond them.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::harness::{ADMIN, Gateway, Site, alert, column, reply};
+
+async fn send(gateway: &Gateway, query: &str, body: impl Into<reqwest::Body>) -> (u16, Value) {
+    reply(
+        gateway
+            .request(Method::POST, ADMIN, &format!("/v1/alerts?{query}"))
+            .body(body),
+    )
+    .await
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[tokio::test]
+async fn alerts_are_stored_once_and_a_bad_line_costs_no_other() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let lines = format!("{}\n{{\"torn\": \"li\n{}\n", alert("1"), alert("2"));
+
+    let (status, first) = send(&gateway, "tenant_field=site.customer", gzip(&lines)).await;
+    assert_eq!(
+        (status, &first["accepted"], &first["problems"][0]["line"]),
+        (200, &json!(2), &json!(2))
+    );
+    let (_, again) = send(&gateway, "tenant=globex", lines).await;
+    assert_eq!(
+        (&again["accepted"], &again["duplicate"]),
+        (&json!(0), &json!(2))
+    );
+
+    let incidents = gateway.get("/v1/incidents").await;
+    assert_eq!(
+        column(&incidents["incidents"], "tenant"),
+        json!(["globex", "globex"])
+    );
+    assert_eq!(
+        gateway.get("/v1/rejected").await["rejected"][0]["source"],
+        "admin"
+    );
+    assert!(
+        gateway
+            .metrics()
+            .await
+            .contains("triage_alerts_total{result=\"accepted\"} 2")
+    );
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_request_is_named() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    for (query, cause) in [
+        ("", "?tenant="),
+        ("tenant=a&queue=nightly", "nightly"),
+        ("tennant=a", "tennant"),
+        ("tenant=a%00b", "control characters"),
+    ] {
+        let (status, body) = send(&gateway, query, alert("1")).await;
+        assert!(
+            status == 400 && body["error"].as_str().unwrap().contains(cause),
+            "{status} {body}"
+        );
+    }
+    assert_eq!(site.db.count("triage.alerts").await, 0);
+}
+
+#[tokio::test]
+async fn a_request_over_the_limit_is_refused_whole() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let padding = gzip(&"\n".repeat(1 << 20)).repeat(32);
+    let (status, body) = send(&gateway, "tenant=a", [gzip(&alert("1")), padding].concat()).await;
+    assert_eq!(
+        (status, body["error"].as_str().unwrap().contains("32 MiB")),
+        (413, true)
+    );
+
+    // The length alone is enough: this client never sends the body.
+    let mut stream = tokio::net::TcpStream::connect(&gateway.url["http://".len()..])
+        .await
+        .unwrap();
+    let head = format!(
+        "POST /v1/alerts?tenant=a HTTP/1.1\r\nHost: gateway\r\nAuthorization: Bearer {ADMIN}\r\n\
+         Content-Length: {}\r\n\r\n",
+        (32 << 20) + 1
+    );
+    stream.write_all(head.as_bytes()).await.unwrap();
+    let mut answer = [0; 12];
+    stream.read_exact(&mut answer).await.unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 413");
+    assert_eq!(site.db.count("triage.alerts").await, 0);
+}
+
+#[tokio::test]
+async fn an_oversized_alert_is_reported_and_goes_to_review() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let padded = alert("1").replace("wazuh", &"x".repeat(1 << 20));
+    let (status, report) = send(&gateway, "tenant=a", padded).await;
+    assert_eq!((status, &report["rejected"]), (422, &json!(1)));
+    let feed = crate::support::eventually("it is in the feed", async || {
+        gateway.get("/v1/feed").await["verdicts"].get(0).cloned()
+    });
+    assert_eq!(feed.await["verdict"], "needs_review");
+}
+
+#[tokio::test]
+async fn a_whole_incident_is_idempotent_and_a_change_follows_it_up() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let post = async |queue: &str, title: &str| {
+        let payload = json!({"title": title});
+        let incident =
+            json!({"tenant": "a", "queue": queue, "external_id": "7", "payload": payload});
+        gateway.post("/v1/incidents", incident).await
+    };
+    let (_, first) = post("default", "<b>\0</b>").await;
+    assert_eq!(post("default", "<b>\0</b>").await, (200, first.clone()));
+    let (_, changed) = post("default", "more").await;
+    assert_eq!(
+        gateway
+            .get(&format!("/v1/incidents/{}", changed["id"]))
+            .await["follows"],
+        first["id"]
+    );
+
+    let stored = gateway.get(&format!("/v1/incidents/{}", first["id"])).await;
+    assert_eq!(
+        stored["alerts"][0]["original"],
+        json!({"title": "<b>\u{fffd}</b>"})
+    );
+    assert_eq!(
+        post("nightly", "x").await,
+        (400, json!({"error": "unknown queue \"nightly\""}))
+    );
+}

@@ -1,0 +1,128 @@
+//! What retention and erasure remove, and what they must leave.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::harness::Site;
+use super::receiver::{Health, Receiver};
+use crate::support::until;
+
+async fn age_everything(site: &Site) {
+    let sql = "UPDATE triage.incidents SET created_at = created_at - interval '3 days';
+               UPDATE triage.verdict_log SET decided_at = decided_at - interval '3 days';
+               UPDATE triage.attempts SET ended_at = ended_at - interval '3 days'";
+    site.db.execute(sql).await;
+}
+
+async fn tenants_left(site: &Site) -> Vec<String> {
+    site.db
+        .scalar("SELECT ARRAY(SELECT DISTINCT tenant FROM triage.incidents ORDER BY 1)")
+        .await
+}
+
+#[tokio::test]
+async fn only_old_decided_and_delivered_incidents_go_and_usage_stays_true() {
+    let site = Site::new().await;
+    let store = &site.db.store;
+    store.register_receivers(&["soar"]).await.unwrap();
+    site.db.enqueue("default", "waiting", 120).await;
+    site.decided("delivered", "benign", 250).await;
+    site.decided("owed", "benign", 1).await;
+    let again = site.decided("again", "benign", 1).await[0];
+    let reviewed = site.decided("reviewed", "benign", 1).await[0];
+    store.publish_verdicts().await.unwrap();
+    store
+        .fill_outbox("soar", &Default::default())
+        .await
+        .unwrap();
+    let delivered = "DELETE FROM triage.outbox o USING triage.incidents i
+                     WHERE i.id = o.incident_id AND i.tenant <> 'owed'";
+    site.db.execute(delivered).await;
+    site.decided("uncopied", "benign", 1).await;
+    store.publish_verdicts().await.unwrap();
+    site.decided("unpublished", "benign", 1).await;
+    age_everything(&site).await;
+    store.retriage(again, "admin").await.unwrap();
+    let young =
+        format!("UPDATE triage.verdict_log SET decided_at = now() WHERE incident_id = {reviewed}");
+    site.db.execute(&young).await;
+    let usage = store.usage(7).await.unwrap();
+
+    let mut after = Some(0);
+    while let Some(id) = after {
+        let step = store
+            .expire_incidents(Duration::from_secs(86_400), id)
+            .await
+            .unwrap();
+        assert!(step.removed <= 100);
+        after = step.reached;
+    }
+    assert_eq!(
+        tenants_left(&site).await,
+        [
+            "again",
+            "owed",
+            "reviewed",
+            "uncopied",
+            "unpublished",
+            "waiting"
+        ]
+    );
+    for table in ["alerts", "verdict_log", "attempts", "feed"] {
+        assert_eq!(
+            site.db
+                .count(&format!("triage.{table} WHERE tenant = 'delivered'"))
+                .await,
+            0,
+            "{table}"
+        );
+    }
+    assert_eq!(store.usage(7).await.unwrap(), usage);
+}
+
+#[tokio::test]
+async fn the_gateway_removes_nothing_until_retention_is_set() {
+    let site = Site::new().await;
+    site.decided("old", "benign", 3).await;
+    age_everything(&site).await;
+    site.decided("young", "benign", 1).await;
+
+    let keeping = site.gateway().await;
+    until("all are published", async || {
+        site.db.count("triage.feed").await == 4
+    })
+    .await;
+    assert!(keeping.process.terminate().await.success());
+    assert_eq!(tenants_left(&site).await, ["old", "young"]);
+
+    let _removing = site.gateway_with(&["--retention=2d"]).await;
+    until("the old ones are gone", async || {
+        tenants_left(&site).await == ["young"]
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_erased_tenant_leaves_nothing_to_read_or_deliver() {
+    let site = Site::new().await;
+    let receiver = Receiver::start(Health::Failing).await;
+    site.write("webhooks.yaml", &json!([receiver.entry("soar")]));
+    let gateway = site.gateway().await;
+    for tenant in ["leaving", "staying"] {
+        gateway
+            .review(site.decided(tenant, "benign", 1).await[0], "benign")
+            .await;
+    }
+    until("all are owed", async || {
+        site.db.count("triage.outbox").await == 4
+    })
+    .await;
+
+    site.db.store.erase_tenant("leaving").await.unwrap();
+    assert_eq!(site.db.count("triage.outbox").await, 2);
+    for table in ["feed", "agreement", "actions"] {
+        let tenants = format!("SELECT ARRAY(SELECT DISTINCT tenant FROM triage.{table})");
+        assert_eq!(site.db.scalar::<Vec<String>>(&tenants).await, ["staying"]);
+    }
+}

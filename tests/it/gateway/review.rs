@@ -1,0 +1,121 @@
+//! An analyst's verdict stands, wherever verdicts are read.
+
+use serde_json::{Value, json};
+
+use super::feed::Follower;
+use super::harness::{Site, column, decide};
+
+#[tokio::test]
+async fn an_override_is_never_replaced_by_a_later_model_verdict() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let id = site.decided("acme", "benign", 1).await[0];
+    let page = format!("/v1/incidents/{id}");
+    let again = async || gateway.post(&format!("{page}/retriage"), Value::Null).await;
+
+    // One model verdict commits after the override though its id is lower, and one comes wholly later.
+    assert_eq!(again().await.1["state"], "waiting");
+    assert_eq!(again().await.0, 409);
+    let mut slow = site.db.store.pool().begin().await.unwrap();
+    decide(&mut *slow, &[id], "false_positive").await;
+    assert_eq!(
+        gateway.review(id, "true_positive").await["source"],
+        "analyst"
+    );
+    slow.commit().await.unwrap();
+    assert_eq!(again().await.0, 200);
+    decide(site.db.store.pool(), &[id], "needs_review").await;
+
+    site.decided("last", "benign", 1).await;
+    let feed = Follower::default().read(&gateway, 3).await;
+    assert_eq!(
+        column(&feed, "verdict"),
+        json!(["benign", "true_positive", "benign"])
+    );
+    assert_eq!(
+        (&feed[1]["reviewer"], &feed[2]["tenant"]),
+        (&json!("admin"), &json!("last"))
+    );
+
+    let incident = gateway.get(&page).await;
+    assert_eq!(incident["rationale"], "Asked the owner");
+    assert_eq!(
+        column(&incident["verdicts"], "current"),
+        json!([false, true, false, false])
+    );
+    assert_eq!(incident["verdicts"][0]["prompt"], "the prompt");
+    assert_eq!(
+        column(&incident["attempts"], "outcome"),
+        json!(["answered", "answered", "answered"])
+    );
+    for (verdict, listed) in [
+        ("true_positive", json!([id])),
+        ("benign", json!([])),
+        ("needs_review", json!([])),
+    ] {
+        let filter = format!("tenant=acme&verdict={verdict}");
+        assert_eq!(
+            column(
+                &gateway.get(&format!("/v1/incidents?{filter}")).await["incidents"],
+                "id"
+            ),
+            listed
+        );
+        assert_eq!(
+            column(
+                &gateway.get(&format!("/v1/verdicts?{filter}")).await["verdicts"],
+                "incident_id"
+            ),
+            listed
+        );
+    }
+
+    let actions = &gateway.get("/v1/actions").await["actions"];
+    assert_eq!(
+        column(actions, "action"),
+        json!(["retriage", "review", "retriage"])
+    );
+    assert_eq!(actions[1]["detail"], "changed benign to true_positive");
+}
+
+#[tokio::test]
+async fn agreement_counts_each_incident_once_by_its_last_review() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let ids = site.decided("acme", "benign", 4).await;
+    site.db
+        .execute("UPDATE triage.alerts SET rule = '5710'")
+        .await;
+    for (index, verdict) in [
+        (0, "benign"),
+        (1, "benign"),
+        (1, "true_positive"),
+        (2, "false_positive"),
+    ] {
+        gateway.review(ids[index], verdict).await;
+    }
+    assert_eq!(
+        gateway.get("/v1/agreement").await["rules"],
+        json!([{"rule": "5710", "reviewed": 3, "agreed": 1, "missed": 1, "simulated": 3}])
+    );
+}
+
+#[tokio::test]
+async fn an_incident_that_alerts_may_still_join_cannot_be_reviewed() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let path = format!(
+        "/v1/incidents/{}/review",
+        site.db.enqueue("default", "acme", 1).await[0]
+    );
+    assert_eq!(
+        gateway.post(&path, json!({"verdict": "benign"})).await.0,
+        409
+    );
+    let (status, body) = gateway.post(&path, json!({"verdict": "fine"})).await;
+    assert!(
+        status == 400 && body["error"].as_str().unwrap().contains("true_positive"),
+        "{body}"
+    );
+    assert_eq!(site.db.count("triage.verdict_log").await, 0);
+}
