@@ -5,6 +5,7 @@ mod duration;
 mod hold;
 mod manifests;
 mod model;
+mod moment;
 mod queue;
 mod reference;
 mod status;
@@ -13,6 +14,7 @@ pub use duration::Period;
 pub use hold::Hold;
 pub use manifests::{ManifestError, Manifests};
 pub use model::*;
+pub use moment::parse_moment;
 pub use queue::*;
 pub use status::*;
 

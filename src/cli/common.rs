@@ -1,21 +1,23 @@
 //! What several commands share.
 
 use std::{
+ env,
     fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use anyhow::{Context, Result, anyhow, ensure};
 use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+pub use crate::api::parse_moment;
 use crate::{
-    api::Manifests,
+    api::{Manifests, SecretKeyRef, TriageModelSpec},
+ llm::{ApiKey, Endpoint},
     store::{Database, Store},
 };
 
@@ -72,28 +74,6 @@ pub fn rough(duration: Duration) -> String {
     humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
 }
 
-/// A clap parser for `2h` (ago), `2026-01-31` (UTC) or an RFC 3339 time.
-pub fn parse_moment(text: &str) -> Result<DateTime<Utc>> {
-    let ago = || {
-        Utc::now().checked_sub_signed(
-            chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?,
-        )
-    };
-    let day = || {
-        Some(
-            text.parse::<NaiveDate>()
-                .ok()?
-                .and_time(NaiveTime::MIN)
-                .and_utc(),
-        )
-    };
-    text.parse().ok().or_else(day).or_else(ago).ok_or_else(|| {
-        anyhow!(
-            "expected a time ago such as 2h, a date such as 2026-01-31, or 2026-01-31T08:00:00Z"
-        )
-    })
-}
-
 /// Cancelled by the first SIGTERM or Ctrl-C. A second Ctrl-C ends the process.
 pub fn shutdown_signal() -> Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -146,4 +126,32 @@ fn read_text(path: &Path) -> io::Result<String> {
         Box::new(File::open(path)?)
     };
     io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(bytes))
+}
+
+/// Where a model is and its key, outside a cluster: from a Secret among the manifests, else `TRIAGE_API_KEY`.
+pub fn endpoint(manifests: &Manifests, model: &TriageModelSpec) -> Result<Endpoint> {
+    let in_manifests = |secret: &SecretKeyRef| manifests.secret(&secret.name, &secret.key);
+    let key = match &model.api_key_secret_ref {
+        None => ApiKey::None,
+        Some(secret) => ApiKey::Value(match in_manifests(secret) {
+            Some(key) => key,
+            None => {
+                let missing = format!("spec.apiKeySecretRef: the manifests hold no Secret {:?} with the key {:?}", secret.name, secret.key);
+                // One variable must not be sent to two providers.
+                let mut wanted = manifests.models.values().filter_map(|other| other.api_key_secret_ref.as_ref());
+                ensure!(
+                    wanted.all(|other| other == secret || in_manifests(other).is_some()),
+                    "{missing}, and TRIAGE_API_KEY can stand in for only one. Add the Secret"
+                );
+                env::var("TRIAGE_API_KEY").map_err(|_| anyhow!("{missing}. Add it, or set TRIAGE_API_KEY"))?
+            }
+        }),
+    };
+    Ok(Endpoint {
+        api: model.api,
+        base_url: model.base_url.clone(),
+        model: model.model.clone(),
+        key,
+        ca_file: env::var_os("TRIAGE_MODEL_CA_FILE").map(PathBuf::from),
+    })
 }

@@ -1,8 +1,73 @@
 //! `triage worker`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
 
-pub async fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use super::common::shutdown_signal;
+use crate::{
+    api::Dialect,
+    llm::{ApiKey, Endpoint},
+    store::{self, Database, Store},
+    telemetry::Telemetry,
+    worker::Worker,
+};
+
+/// One to listen, one to claim and one to load evidence.
+const CONNECTIONS: u32 = 3;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The queue to serve
+    #[arg(long)]
+    queue: String,
+    /// The TriageModel whose limits the calls count against
+    #[arg(long)]
+    model_name: String,
+    /// OpenAI, AzureOpenAI or Anthropic
+    #[arg(long, default_value_t)]
+    api: Dialect,
+    /// Where the API is
+    #[arg(long)]
+    base_url: String,
+    /// The provider's name for the model
+    #[arg(long)]
+    model: String,
+    /// Incidents to work on at once
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    slots: u32,
+    /// A file that holds the API key, reread for each call
+    #[arg(long)]
+    api_key_file: Option<PathBuf>,
+    /// Certificates to trust for the model, besides the system's
+    #[arg(long, env = "TRIAGE_MODEL_CA_FILE")]
+    model_ca_file: Option<PathBuf>,
+    /// The name under which its leases and batches show
+    #[arg(long, env = "POD_NAME", default_value = "worker")]
+    name: String,
+    #[command(flatten)]
+    telemetry: Telemetry,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let shutdown = shutdown_signal()?;
+    let readiness = args.telemetry.serve().await?;
+    let store = Store::open(args.database, CONNECTIONS)?;
+    // Any other trouble may pass, and the worker waits for that.
+    if let Err(error @ store::Error::BinaryTooOld { .. }) = store.check().await {
+        return Err(error.into());
+    }
+    let endpoint = Endpoint {
+        api: args.api,
+        base_url: args.base_url,
+        model: args.model,
+        key: args.api_key_file.map_or(ApiKey::None, ApiKey::File),
+        ca_file: args.model_ca_file,
+    };
+    let wakes = store.listen();
+    let worker = Worker::new(store, &args.name, &args.queue, &args.model_name, endpoint, args.slots)?;
+    tracing::info!(queue = args.queue, slots = args.slots, "starting");
+    worker.run(wakes, readiness, shutdown).await;
+    tracing::info!(queue = args.queue, "stopped");
+    Ok(())
 }

@@ -19,7 +19,7 @@ pub struct WorkerId {
 }
 
 /// How a lease ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, sqlx::Type, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, sqlx::Type, strum::IntoStaticStr, strum::VariantArray)]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Ending {
@@ -89,6 +89,8 @@ pub struct Exchange<'a> {
 
 #[derive(Debug, FromRow)]
 pub struct Exchanged {
+    /// The verdicts that the exchange wrote; `None` is a failure's `needs_review`.
+    pub verdicts: Vec<Option<String>>,
     pub jobs: Vec<Job>,
     pub batch: Option<i64>,
     /// What kept due work from this worker.

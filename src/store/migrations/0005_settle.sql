@@ -39,7 +39,7 @@ RETURN least(q.max_backoff, q.backoff * (2 ^ least(attempts - 1, 20) * (1 + 0.25
 -- Writes the verdict, or puts the incident back, for each lease that still stands.
 CREATE FUNCTION triage.end_leases(q triage.queues, model_name text, outcomes triage.outcome[], at timestamptz)
 RETURNS TABLE (
-    outcome text, error text, canary boolean, first_attempt boolean, decided boolean, batch_failed boolean,
+    outcome text, error text, canary boolean, first_attempt boolean, decided boolean, verdict text, batch_failed boolean,
     model text, start_number bigint, started_at timestamptz, calls integer,
     reserved integer, charged integer, spent integer,
     latency float8, retry_after float8, advertised_requests integer, advertised_tokens bigint
@@ -92,7 +92,7 @@ BEGIN
         WHERE b.id = n.batch_id AND b.id = ANY (ARRAY(SELECT batch_id FROM by_batch))
         RETURNING b.failed >= 5 AND b.failed = b.started AS all_failed
     )
-    SELECT outcome, error, incident_id IS NULL, attempts = 0, decided,
+    SELECT outcome, error, incident_id IS NULL, attempts = 0, decided, verdict,
            (SELECT coalesce(bool_or(all_failed), false) FROM batches),
            model, start_number, started_at, calls, reserved_tokens,
            coalesce(charged_tokens, reserved_tokens), coalesce(spent_tokens, reserved_tokens),
@@ -157,7 +157,7 @@ END $$;
 -- Ends the leases, and draws from them what the model's limits are and whether it works.
 CREATE FUNCTION triage.settle(
     q triage.queues, m triage.models, model_name text, outcomes triage.outcome[], at timestamptz,
-    INOUT qs triage.queue_state, INOUT ms triage.model_state, OUT ended integer
+    INOUT qs triage.queue_state, INOUT ms triage.model_state, OUT ended integer, OUT verdicts text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     e record;
@@ -165,12 +165,14 @@ DECLARE
     limit_binds constant boolean :=
         coalesce(qs.held_back_by = 'provider' AND qs.held_back_at > at - interval '2 seconds', false);
     proven_at timestamptz;
-    verdicts integer := 0;
 BEGIN
     ended := 0;
+    verdicts := '{}';
     FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, at) ORDER BY start_number LOOP
         ended := ended + 1;
-        verdicts := verdicts + e.decided::integer;
+        IF e.decided THEN
+            verdicts := verdicts || e.verdict;
+        END IF;
 
         IF e.model = m.name THEN
             ms := triage.settle_tokens(ms, m, e.started_at, e.reserved, e.charged, e.spent);
@@ -213,9 +215,9 @@ BEGIN
     ELSIF EXISTS (
         SELECT FROM triage.waiting WHERE queue = q.name AND due_at = 'infinity' AND suspect_since <= proven_at
     ) THEN
-        verdicts := verdicts + triage.charge_suspects(q, model_name, proven_at, at);
+        verdicts := verdicts || array_fill(NULL::text, ARRAY[triage.charge_suspects(q, model_name, proven_at, at)]);
     END IF;
-    IF verdicts > 0 THEN
-        qs := triage.count_verdicts(qs, verdicts, at);
+    IF cardinality(verdicts) > 0 THEN
+        qs := triage.count_verdicts(qs, cardinality(verdicts), at);
     END IF;
 END $$;

@@ -37,7 +37,7 @@ END $$;
 CREATE FUNCTION triage.exchange(
     queue_name text, model_ref text, model_name text, worker_id text, outcomes triage.outcome[],
     want integer, overhead integer, holding bigint[], INOUT batch bigint,
-    OUT jobs triage.job[], OUT blocked text, OUT look_in float8, OUT busy boolean,
+    OUT verdicts text[], OUT jobs triage.job[], OUT blocked text, OUT look_in float8, OUT busy boolean,
     OUT lease_seconds float8, OUT settings_version bigint
 ) LANGUAGE plpgsql
 SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
@@ -63,6 +63,7 @@ BEGIN
     SELECT * INTO STRICT old_ms FROM triage.state_of_model(model_ref);
     qs := old_qs;
     ms := old_ms;
+    verdicts := '{}';
 
     IF holding IS NOT NULL THEN
         outcomes := outcomes || ARRAY(
@@ -83,6 +84,7 @@ BEGIN
         qs := settled.qs;
         ms := settled.ms;
         freed := settled.ended;
+        verdicts := settled.verdicts;
     END IF;
 
     step := triage.claim(q, m, worker_id, want, freed, overhead, at, qs, ms, batch);

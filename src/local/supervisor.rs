@@ -1,0 +1,122 @@
+//! Sampling the queues, scaling their workers and saying how far they are.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::crew::Crew;
+use crate::{
+    api::Manifests,
+    llm::Endpoint,
+    store::{QueueSample, Store},
+};
+
+/// Often enough that a queue with no worker gets one at once.
+const LONGEST_TICK: Duration = Duration::from_millis(500);
+const PROGRESS_EVERY: Duration = Duration::from_secs(3);
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Supervisor {
+    store: Store,
+    crews: BTreeMap<String, Crew>,
+    tick: Duration,
+    /// The last progress line of each queue, or of the database under the empty name.
+    said: BTreeMap<String, String>,
+}
+
+impl Supervisor {
+    /// `endpoints` has each model that a queue names.
+    pub fn new(store: Store, manifests: &Manifests, endpoints: &BTreeMap<String, Endpoint>) -> Self {
+        let queues = manifests.queues.iter();
+        let crews = queues.map(|(name, spec)| {
+            let model = &spec.model_ref.name;
+            (name.clone(), Crew::new(model.clone(), endpoints[model].clone()))
+        });
+        let intervals = manifests.queues.values().map(|spec| spec.scaling.sample_interval.0);
+        Self { store, crews: crews.collect(), tick: intervals.fold(LONGEST_TICK, Duration::min), said: BTreeMap::new() }
+    }
+
+    /// Runs until `shutdown`, or until `may_end` is cancelled and every unpaused queue is drained.
+    /// Returns whether they were.
+    pub async fn run(mut self, may_end: &CancellationToken, shutdown: &CancellationToken) -> Result<bool> {
+        let drained = shutdown.run_until_cancelled(self.supervise(may_end)).await;
+        if drained.is_none() {
+            tracing::info!("finishing what is in flight; Ctrl-C again ends at once and loses nothing");
+        }
+        self.crews.values_mut().for_each(|crew| crew.dismiss_down_to(0));
+        for crew in self.crews.into_values() {
+            crew.finish().await;
+        }
+        Ok(drained.transpose()?.is_some())
+    }
+
+    async fn supervise(&mut self, may_end: &CancellationToken) -> Result<()> {
+        let (wakes, began) = (self.store.listen(), Instant::now());
+        let mut reported = began;
+        loop {
+            // Read before the sample, which then has all the input in it.
+            let ending = may_end.is_cancelled();
+            match self.sample().await {
+                Err(error) => self.say("", format!("holding the number of workers: {error:#}")),
+                Ok(samples) if ending && samples.iter().all(is_drained) => return Ok(()),
+                Ok(samples) => {
+                    self.said.remove("");
+                    let mut sizes = Vec::new();
+                    for (sample, crew) in samples.iter().zip(self.crews.values_mut()) {
+                        crew.follow(&self.store, &wakes, sample, began.elapsed()).await?;
+                        sizes.push((sample, crew.size()));
+                    }
+                    // A failure here shows in the next sample.
+                    let _ = timeout(SAMPLE_TIMEOUT, self.store.record_history(&sizes)).await;
+                    if reported.elapsed() >= PROGRESS_EVERY {
+                        reported = Instant::now();
+                        let _ = timeout(SAMPLE_TIMEOUT, self.store.release_stranded()).await;
+                        for (sample, workers) in sizes {
+                            self.say(&sample.queue.name, progress(sample, workers));
+                        }
+                    }
+                }
+            }
+            sleep(self.tick).await;
+        }
+    }
+
+    /// In the order of `crews`.
+    async fn sample(&self) -> Result<Vec<QueueSample>> {
+        let all = timeout(SAMPLE_TIMEOUT, self.store.sample_queues()).await;
+        let all = all.context("the database does not answer")??;
+        let find = |name: &String| {
+            let sample = all.iter().find(|sample| sample.queue.name == *name);
+            sample.cloned().with_context(|| format!("queue {name} is gone from the database"))
+        };
+        self.crews.keys().map(find).collect()
+    }
+
+    fn say(&mut self, subject: &str, line: String) {
+        if self.said.get(subject) != Some(&line) {
+            tracing::info!("{}", line.replace(char::is_control, " "));
+            self.said.insert(subject.into(), line);
+        }
+    }
+}
+
+fn is_drained(sample: &QueueSample) -> bool {
+    sample.paused || sample.waiting + sample.in_flight == 0
+}
+
+fn progress(sample: &QueueSample, workers: u32) -> String {
+    format!(
+        "{}: {} waiting, {}/{} in flight, {workers} workers, {} decided. {}",
+        sample.queue.name,
+        sample.waiting,
+        sample.in_flight,
+        sample.queue.spec.valve.concurrency,
+        sample.verdicts_total,
+        sample.explain()
+    )
+}
