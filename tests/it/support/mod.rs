@@ -3,12 +3,14 @@
 mod database;
 mod process;
 mod relay;
+mod rig;
 
 use std::time::{Duration, Instant};
 
 pub use database::{Server, TestDb};
 pub use process::{Process, triage};
 pub use relay::Relay;
+pub use rig::{Rig, recorded};
 
 /// Waits until `probe` gives a value. The limit is only there to end a test that has failed.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

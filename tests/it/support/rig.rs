@@ -1,0 +1,100 @@
+//! A database, a simulated provider and real worker processes.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    process::Stdio,
+    time::Duration,
+};
+
+use tokio::process::Command;
+use triage_operator::{
+    api::{TriageModelSpec, TriageQueueSpec},
+    simulator::provider::{Behaviour, Simulator},
+};
+
+use super::{Process, TestDb, triage, until};
+
+pub struct Rig {
+    pub db: TestDb,
+    pub provider: Simulator,
+    /// As applied under the name `main`.
+    pub model: TriageModelSpec,
+}
+
+impl Rig {
+    pub async fn new(db: TestDb, behaviour: Behaviour) -> Self {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let provider = Simulator::start(behaviour, address).await.unwrap();
+        let model = TriageModelSpec::new(&provider.base_url(), "simulator");
+        db.put_model("main", &model).await;
+        Self { db, provider, model }
+    }
+
+    pub async fn change_model(&mut self, change: impl FnOnce(&mut TriageModelSpec)) {
+        change(&mut self.model);
+        self.db.put_model("main", &self.model).await;
+    }
+
+    /// Creates the queue, or changes it.
+    pub async fn queue(&self, name: &str, change: impl FnOnce(&mut TriageQueueSpec)) {
+        let row = self.db.store.queue(name).await.unwrap();
+        let mut spec = row.map_or_else(|| TriageQueueSpec::new("main"), |row| row.spec);
+        change(&mut spec);
+        self.db.put_queue(name, &spec).await;
+    }
+
+    pub fn worker_command(&self, queue: &str, slots: u32) -> Command {
+        let mut command = triage(&["worker", "--queue", queue, "--model-name", "main"]);
+        command
+            .args(["--model", &self.model.model, "--base-url", &self.model.base_url])
+            .args(["--api", &self.model.api.to_string(), "--slots", &slots.to_string()])
+            .env("DATABASE_URL", &self.db.url);
+        if std::env::var_os("RUST_LOG").is_none() {
+            command.stderr(Stdio::null());
+        }
+        command
+    }
+
+    pub fn workers(&self, queue: &str, count: usize, slots: u32) -> Vec<Process> {
+        (0..count).map(|_| Process::start(&mut self.worker_command(queue, slots))).collect()
+    }
+
+    pub async fn until_listening(&self, workers: i64) {
+        let listeners = "pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'";
+        until("the workers listen", async || self.db.count(listeners).await >= workers).await;
+    }
+
+    pub async fn until_drained(&self) {
+        let work = "(SELECT FROM triage.waiting UNION ALL SELECT FROM triage.running LIMIT 1) work";
+        until("every queue is drained", async || self.db.count(work).await == 0).await;
+    }
+
+    /// Waiting incidents as `triage.enqueue` leaves them, written in bulk, dealt out to `tenant-0`, `tenant-1` and so on.
+    pub async fn flood(&self, queue: &str, tenants: i32, count: i32) {
+        sqlx::query(
+            r#"WITH made AS (
+                 INSERT INTO triage.incidents (tenant, queue, external_id, title)
+                 SELECT 'tenant-' || n % $2, $1, 'flood-' || n, 'Failed login' FROM generate_series(1, $3) n
+                 RETURNING *, format('{"title": "Failed login", "host": "web-%s"}', id) AS payload
+             ), alerts AS (
+                 INSERT INTO triage.alerts
+                     (incident_id, tenant, fingerprint, external_id, format, event_time, severity, rule, title, payload)
+                 SELECT id, tenant, int8send(id), external_id, 'incident', created_at, severity, '', title, payload FROM made
+             )
+             INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes)
+             SELECT id, queue, tenant, triage.rank(created_at, severity), created_at, length(payload) FROM made"#,
+        )
+        .bind(queue)
+        .bind(tenants)
+        .bind(count)
+        .execute(self.db.store.pool())
+        .await
+        .unwrap();
+        self.db.execute(&format!("SELECT triage.wake('{queue}', 'work')")).await;
+    }
+}
+
+/// A provider that takes `latency` to answer and keeps a record of its calls.
+pub fn recorded(latency: Duration) -> Behaviour {
+    Behaviour { latency, record: true, ..Behaviour::default() }
+}
