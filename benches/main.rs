@@ -52,7 +52,11 @@ async fn main() -> anyhow::Result<ExitCode> {
     let options = Options::parse();
     let mut groups = options.groups.clone();
     if groups.is_empty() {
-        groups.extend(Group::value_variants().iter().filter(|group| **group != Group::Snapshot));
+        groups.extend(
+            Group::value_variants()
+                .iter()
+                .filter(|group| **group != Group::Snapshot),
+        );
     }
     let mut rows = Vec::new();
     for group in groups {

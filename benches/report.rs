@@ -12,11 +12,20 @@ pub struct Row {
 
 impl Row {
     pub fn judged(scenario: &str, measured: String, target: &str, met: bool) -> Self {
-        Self { target: target.into(), met: Some(met), ..Self::reported(scenario, measured) }
+        Self {
+            target: target.into(),
+            met: Some(met),
+            ..Self::reported(scenario, measured)
+        }
     }
 
     pub fn reported(scenario: &str, measured: String) -> Self {
-        Self { scenario: scenario.into(), measured, target: String::new(), met: None }
+        Self {
+            scenario: scenario.into(),
+            measured,
+            target: String::new(),
+            met: None,
+        }
     }
 }
 
@@ -35,7 +44,10 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     let place = (values.len() as f64 * share).ceil() as usize;
-    values.get(place.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    values
+        .get(place.saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

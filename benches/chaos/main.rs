@@ -1,1 +1,72 @@
-fn main() {}
+//! `make chaos`: real processes under seeded faults, then a check of the promises.
+
+mod checker;
+mod faults;
+mod sabotage;
+#[path = "../../tests/it/support/mod.rs"]
+pub mod support;
+mod world;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use sabotage::Sabotage;
+use world::World;
+
+const SHORT: u32 = 15_000;
+
+#[derive(Parser)]
+struct Options {
+    /// One run for each
+    #[arg(
+        long = "seed",
+        value_name = "SEEDS",
+        value_delimiter = ',',
+        default_value = "1"
+    )]
+    seeds: Vec<u64>,
+    #[arg(long, default_value_t = 100_000)]
+    incidents: u32,
+    /// 15,000 incidents
+    #[arg(long, conflicts_with = "incidents")]
+    short: bool,
+    /// Instead, remove each guard in turn, and succeed only if the checker notices
+    #[arg(long)]
+    sabotage: bool,
+    /// Passed by `cargo bench`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    let incidents = if options.short {
+        SHORT
+    } else {
+        options.incidents
+    };
+    let removals = match options.sabotage {
+        true => Sabotage::value_variants()
+            .iter()
+            .copied()
+            .map(Some)
+            .collect(),
+        false => vec![None],
+    };
+    let mut sound = true;
+    for seed in options.seeds {
+        for removed in &removals {
+            let world = World::start(seed).await;
+            if let Some(guard) = removed {
+                println!("Without the {guard:?} check:");
+                guard.apply(&world.rig.db).await;
+            }
+            let findings = checker::check(&world.run(incidents).await).await;
+            println!("Seed {seed}: {findings}");
+            sound &= removed.map_or(findings.broken() == 0, |guard| guard.shows_in(&findings));
+        }
+    }
+    u8::from(!sound).into()
+}

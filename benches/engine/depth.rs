@@ -36,17 +36,27 @@ pub async fn depth(options: &Options) -> Vec<Row> {
             }
             runs.push([measure(&small).await, measure(&large).await]);
         }
-        let [(small_rate, small_cost), (large_rate, large_cost)] =
-            [0, 1].map(|size| (median(runs.iter().map(|run| run[size].0)), median(runs.iter().map(|run| run[size].1))));
+        let [(small_rate, small_cost), (large_rate, large_cost)] = [0, 1].map(|size| {
+            (
+                median(runs.iter().map(|run| run[size].0)),
+                median(runs.iter().map(|run| run[size].1)),
+            )
+        });
         rows.push(Row::judged(
             &format!("1,000,000 waiting, {statistics} statistics: rate"),
-            format!("{:.0}% of the rate with 10,000 ({large_rate:.0} and {small_rate:.0} a second)", 100.0 * large_rate / small_rate),
+            format!(
+                "{:.0}% of the rate with 10,000 ({large_rate:.0} and {small_rate:.0} a second)",
+                100.0 * large_rate / small_rate
+            ),
             "≥ 80%",
             large_rate >= 0.8 * small_rate,
         ));
         rows.push(Row::judged(
             &format!("1,000,000 waiting, {statistics} statistics: sampling"),
-            format!("{:.1} times the cost with 10,000 ({large_cost:.1} and {small_cost:.1} ms)", large_cost / small_cost),
+            format!(
+                "{:.1} times the cost with 10,000 ({large_cost:.1} and {small_cost:.1} ms)",
+                large_cost / small_cost
+            ),
             "≤ 3 times",
             large_cost <= 3.0 * small_cost,
         ));

@@ -38,7 +38,11 @@ async fn rate(provider: &Simulator, calls: u64) -> f64 {
     let reach = async |count: u64| {
         let limit = Instant::now() + Duration::from_secs(600);
         while provider.stats().answered < count {
-            assert!(Instant::now() < limit, "the workers stopped at {:?}", provider.stats());
+            assert!(
+                Instant::now() < limit,
+                "the workers stopped at {:?}",
+                provider.stats()
+            );
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         (provider.stats().answered, Instant::now())

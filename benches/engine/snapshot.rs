@@ -19,7 +19,12 @@ pub async fn snapshot() -> Vec<Row> {
         let scenario = format!("{per_second} a second under a ten-minute snapshot");
         let measured = format!("at most {most_due} due; p95 wait {wait:.2} s in the last minute");
         rows.push(match per_second {
-            30 => Row::judged(&scenario, measured, "under a second's worth due", most_due < 30),
+            30 => Row::judged(
+                &scenario,
+                measured,
+                "under a second's worth due",
+                most_due < 30,
+            ),
             _ => Row::reported(&scenario, measured),
         });
     }
@@ -28,11 +33,16 @@ pub async fn snapshot() -> Vec<Row> {
 
 async fn hold(per_second: u32) -> (i64, f64) {
     let server = Server::start(&[]);
-    let behaviour = Behaviour { latency: Duration::from_secs(17), ..Behaviour::default() };
+    let behaviour = Behaviour {
+        latency: Duration::from_secs(17),
+        ..Behaviour::default()
+    };
     let mut rig = Rig::new(server.database().await, behaviour).await;
     let valve = per_second * 20;
-    rig.change_model(|model| model.limits.concurrency = Some(valve)).await;
-    rig.queue("default", |spec| spec.valve.concurrency = valve).await;
+    rig.change_model(|model| model.limits.concurrency = Some(valve))
+        .await;
+    rig.queue("default", |spec| spec.valve.concurrency = valve)
+        .await;
     let _workers = rig.workers("default", 4, valve / 4);
     rig.until_listening(4).await;
 
@@ -47,7 +57,13 @@ async fn hold(per_second: u32) -> (i64, f64) {
         if tick % 20 == 0 {
             most_due = most_due.max(rig.db.store.sample_queues().await.unwrap()[0].due);
         }
-        rig.db.enqueue("default", &format!("tenant-{}", tick % 20), (per_second / 10).cast_signed()).await;
+        rig.db
+            .enqueue(
+                "default",
+                &format!("tenant-{}", tick % 20),
+                (per_second / 10).cast_signed(),
+            )
+            .await;
     }
     let wait = rig.db.scalar(
         "SELECT percentile_cont(0.95) WITHIN GROUP (ORDER BY date_part('epoch', started_at - created_at))

@@ -11,11 +11,19 @@ const TRIES: usize = 20;
 
 pub async fn fairness() -> Vec<Row> {
     let server = Server::start(&[]);
-    let rig = Rig::new(server.database().await, recorded(Duration::from_millis(340))).await;
-    rig.queue("default", |spec| spec.valve.concurrency = 8).await;
+    let rig = Rig::new(
+        server.database().await,
+        recorded(Duration::from_millis(340)),
+    )
+    .await;
+    rig.queue("default", |spec| spec.valve.concurrency = 8)
+        .await;
     rig.flood("default", 1, 100_000).await;
     let _workers = rig.workers("default", 4, 4);
-    until("the flood is being worked on", async || rig.provider.stats().answered > 16).await;
+    until("the flood is being worked on", async || {
+        rig.provider.stats().answered > 16
+    })
+    .await;
 
     let mut overtaken = 0;
     for _ in 0..TRIES {

@@ -20,7 +20,8 @@ pub async fn run(options: &Options) -> anyhow::Result<Vec<Row>> {
     let server = Server::start(&["max_connections=600"]);
     let mut scenarios = scenario::all();
     scenarios.retain(|scenario| scenario.name.contains(&options.only));
-    let trials = (0..options.runs as u64).flat_map(|seed| scenarios.iter().map(move |scenario| (scenario, seed)));
+    let trials = (0..options.runs as u64)
+        .flat_map(|seed| scenarios.iter().map(move |scenario| (scenario, seed)));
     let figures: Vec<Figures> = futures::stream::iter(trials)
         .map(|(scenario, seed)| trial::run(&server, scenario, seed, options.real_time))
         .buffered(options.jobs)
@@ -30,7 +31,11 @@ pub async fn run(options: &Options) -> anyhow::Result<Vec<Row>> {
     let mut rows = Vec::new();
     let mut bars = Vec::new();
     for (place, scenario) in scenarios.iter().enumerate() {
-        let runs: Vec<_> = figures.iter().skip(place).step_by(scenarios.len()).collect();
+        let runs: Vec<_> = figures
+            .iter()
+            .skip(place)
+            .step_by(scenarios.len())
+            .collect();
         let middle = |figure: fn(&Figures) -> f64| median(runs.iter().map(|run| figure(run)));
         let figures = Figures {
             used: middle(|run| run.used),
@@ -50,7 +55,12 @@ pub async fn run(options: &Options) -> anyhow::Result<Vec<Row>> {
 }
 
 fn row(scenario: &Scenario, figures: &Figures) -> Row {
-    let Figures { used, refused, failed, .. } = *figures;
+    let Figures {
+        used,
+        refused,
+        failed,
+        ..
+    } = *figures;
     let mut measured = format!("{used:.1}% used, {refused:.2}% refused, {failed} failed");
     let Some((least_used, most_refused)) = scenario.target else {
         return Row::reported(&scenario.name, measured);
@@ -58,7 +68,10 @@ fn row(scenario: &Scenario, figures: &Figures) -> Row {
     let mut target = format!("≥ {least_used}% used, ≤ {most_refused}% refused");
     let mut met = used >= least_used && refused <= most_refused;
     if scenario.limit_changes {
-        let (down, up) = (figures.recovery_after_halving, figures.recovery_after_doubling);
+        let (down, up) = (
+            figures.recovery_after_halving,
+            figures.recovery_after_doubling,
+        );
         measured += &format!("; back in {down:.0} and {up:.0} call times");
         target = "85% within 30 call times".into();
         met = down.max(up) <= 30.0;

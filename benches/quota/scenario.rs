@@ -49,26 +49,50 @@ pub fn all() -> Vec<Scenario> {
 
     let mut all = Vec::new();
     for valve in [2, 8, 64] {
-        for (mode, target) in [(BatchMode::Rolling, Some((97.0, 0.0))), (BatchMode::Barrier, None)] {
-            all.push(Scenario { valve, mode, target, ..base(format!("Valve {valve}, {mode:?}"), Quota::Unlimited) });
+        for (mode, target) in [
+            (BatchMode::Rolling, Some((97.0, 0.0))),
+            (BatchMode::Barrier, None),
+        ] {
+            all.push(Scenario {
+                valve,
+                mode,
+                target,
+                ..base(format!("Valve {valve}, {mode:?}"), Quota::Unlimited)
+            });
         }
     }
     for limit in [at_once, requests, tokens] {
-        all.push(Scenario { declared: true, target: Some((95.0, 0.5)), ..named(limit, "declared") });
+        all.push(Scenario {
+            declared: true,
+            target: Some((95.0, 0.5)),
+            ..named(limit, "declared")
+        });
     }
     all.push(named(at_once, "learned"));
     all.push(named(requests, "learned"));
-    all.push(Scenario { refusals_count: true, ..named(requests, "learned, refusals count") });
-    all.push(Scenario { advertised: true, ..named(requests, "learned from headers") });
+    all.push(Scenario {
+        refusals_count: true,
+        ..named(requests, "learned, refusals count")
+    });
+    all.push(Scenario {
+        advertised: true,
+        ..named(requests, "learned from headers")
+    });
     for limit in [at_once, requests] {
-        all.push(Scenario { limit_changes: true, ..named(limit, "halves, then doubles") });
+        all.push(Scenario {
+            limit_changes: true,
+            ..named(limit, "halves, then doubles")
+        });
     }
     all.push(Scenario {
         valve: 8,
         declared: true,
         live_trickle: true,
         target: Some((95.0, 0.5)),
-        ..base("Backlog and live trickle, 8 at once".into(), Quota::AtOnce(8))
+        ..base(
+            "Backlog and live trickle, 8 at once".into(),
+            Quota::AtOnce(8),
+        )
     });
     all
 }

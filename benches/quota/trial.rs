@@ -47,12 +47,22 @@ struct Trial<'a> {
 
 pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: bool) -> Figures {
     let (second, window) = if real_time { (50, 60) } else { (1, 1) };
-    let trial = Trial { scenario, seed, second: Duration::from_secs(second), window: Duration::from_secs(window) };
+    let trial = Trial {
+        scenario,
+        seed,
+        second: Duration::from_secs(second),
+        window: Duration::from_secs(window),
+    };
     let mut rig = Rig::new(server.database().await, trial.behaviour(scenario.quota)).await;
     if scenario.declared {
-        rig.change_model(|model| model.limits = trial.limits()).await;
+        rig.change_model(|model| model.limits = trial.limits())
+            .await;
     }
-    let queues: &[&str] = if scenario.live_trickle { &["backlog", "default"] } else { &["backlog"] };
+    let queues: &[&str] = if scenario.live_trickle {
+        &["backlog", "default"]
+    } else {
+        &["backlog"]
+    };
     let mut workers = Vec::new();
     for (priority, queue) in queues.iter().enumerate() {
         rig.queue(queue, |spec| {
@@ -66,7 +76,12 @@ pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: boo
         let count = 4 / queues.len();
         workers.extend(rig.workers(queue, count, scenario.valve.div_ceil(count as u32).max(4)));
     }
-    rig.flood("backlog", 1, if scenario.live_trickle { 5956 } else { 8000 }).await;
+    rig.flood(
+        "backlog",
+        1,
+        if scenario.live_trickle { 5956 } else { 8000 },
+    )
+    .await;
     rig.until_listening(4).await;
     for queue in queues {
         rig.queue(queue, |spec| spec.valve.paused = false).await;
@@ -77,7 +92,11 @@ pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: boo
     let half = scenario.quota.halved();
     let mut phases = vec![(scenario.quota, WARM_UP, RUN)];
     if scenario.limit_changes {
-        phases = vec![(scenario.quota, WARM_UP, 30.0), (half, 30.0, 70.0), (scenario.quota, 70.0, 110.0)];
+        phases = vec![
+            (scenario.quota, WARM_UP, 30.0),
+            (half, 30.0, 70.0),
+            (scenario.quota, 70.0, 110.0),
+        ];
     }
     let mut enqueued = HashMap::new();
     for (quota, _, end) in &phases {
@@ -95,25 +114,44 @@ pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: boo
         phases.get(phase).map_or(0.0, |&(quota, from, to)| {
             // From when on the rest of the phase, and the stretch just before, are both at 85%.
             let steps = (STRETCH as u32..(to - from) as u32).map(f64::from);
-            let mut back = steps.filter(|t| used(quota, from + t - STRETCH, from + t).min(used(quota, from + t - STRETCH, to)) >= 85.0);
+            let mut back = steps.filter(|t| {
+                used(quota, from + t - STRETCH, from + t).min(used(quota, from + t - STRETCH, to))
+                    >= 85.0
+            });
             back.next().unwrap_or(f64::INFINITY)
         })
     };
     let waits = enqueued.iter().map(|(marker, sent): (&String, &Instant)| {
-        let call = calls.iter().find(|call| call.marker.as_ref() == Some(marker));
-        call.map_or(at(RUN), |call| call.started).duration_since(*sent).div_duration_f64(trial.call())
+        let call = calls
+            .iter()
+            .find(|call| call.marker.as_ref() == Some(marker));
+        call.map_or(at(RUN), |call| call.started)
+            .duration_since(*sent)
+            .div_duration_f64(trial.call())
     });
     let measured: f64 = phases.iter().map(|(_, from, to)| to - from).sum();
-    let refused = calls.iter().filter(|call| call.outcome == Outcome::Refused).count();
+    let refused = calls
+        .iter()
+        .filter(|call| call.outcome == Outcome::Refused)
+        .count();
     let figures = Figures {
-        used: phases.iter().map(|&(quota, from, to)| used(quota, from, to) * (to - from) / measured).sum(),
+        used: phases
+            .iter()
+            .map(|&(quota, from, to)| used(quota, from, to) * (to - from) / measured)
+            .sum(),
         refused: 100.0 * refused as f64 / calls.len() as f64,
-        failed: rig.db.count("triage.verdicts WHERE source = 'failure'").await,
+        failed: rig
+            .db
+            .count("triage.verdicts WHERE source = 'failure'")
+            .await,
         recovery_after_halving: recovery(1),
         recovery_after_doubling: recovery(2),
         live_wait: quantile(waits, 0.95),
     };
-    eprintln!("{}, seed {seed}: {:.1}% used, {:.2}% refused", scenario.name, figures.used, figures.refused);
+    eprintln!(
+        "{}, seed {seed}: {:.1}% used, {:.2}% refused",
+        scenario.name, figures.used, figures.refused
+    );
     figures
 }
 
@@ -137,8 +175,12 @@ impl Trial<'_> {
         match quota {
             Quota::Unlimited => {}
             Quota::AtOnce(most) => behaviour.concurrency = Some(most),
-            Quota::Requests(most) => behaviour.requests = Some(self.per(self.window, most).round() as u32),
-            Quota::Tokens(most) => behaviour.tokens = Some(self.per(self.window, most).round() as u64),
+            Quota::Requests(most) => {
+                behaviour.requests = Some(self.per(self.window, most).round() as u32)
+            }
+            Quota::Tokens(most) => {
+                behaviour.tokens = Some(self.per(self.window, most).round() as u64)
+            }
         }
         behaviour
     }
@@ -168,16 +210,30 @@ impl Trial<'_> {
 
     fn share_used(&self, calls: &[Call], quota: Quota, from: Instant, to: Instant) -> f64 {
         let accepted = calls.iter().filter(|call| call.outcome != Outcome::Refused);
-        let started = accepted.clone().filter(|call| (from..to).contains(&call.started));
+        let started = accepted
+            .clone()
+            .filter(|call| (from..to).contains(&call.started));
         let busy = |slots: u32| {
-            let overlap = |call: &Call| call.ended.unwrap_or(to).min(to).saturating_duration_since(call.started.max(from));
-            accepted.clone().map(overlap).sum::<Duration>().div_duration_f64((to - from) * slots)
+            let overlap = |call: &Call| {
+                call.ended
+                    .unwrap_or(to)
+                    .min(to)
+                    .saturating_duration_since(call.started.max(from))
+            };
+            accepted
+                .clone()
+                .map(overlap)
+                .sum::<Duration>()
+                .div_duration_f64((to - from) * slots)
         };
         match quota {
             Quota::Unlimited => busy(self.scenario.valve),
             Quota::AtOnce(most) => busy(most),
             Quota::Requests(most) => started.count() as f64 / self.per(to - from, most),
-            Quota::Tokens(most) => started.map(|call| call.charged_tokens).sum::<u64>() as f64 / self.per(to - from, most),
+            Quota::Tokens(most) => {
+                started.map(|call| call.charged_tokens).sum::<u64>() as f64
+                    / self.per(to - from, most)
+            }
         }
     }
 }

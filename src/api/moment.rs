@@ -24,4 +24,3 @@ pub fn parse_moment(text: &str) -> Result<DateTime<Utc>> {
         )
     })
 }
-

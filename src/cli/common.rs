@@ -1,7 +1,7 @@
 //! What several commands share.
 
 use std::{
- env,
+    env,
     fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub use crate::api::parse_moment;
 use crate::{
     api::{Manifests, SecretKeyRef, TriageModelSpec},
- llm::{ApiKey, Endpoint},
+    llm::{ApiKey, Endpoint},
     store::{Database, Store},
 };
 
@@ -136,14 +136,21 @@ pub fn endpoint(manifests: &Manifests, model: &TriageModelSpec) -> Result<Endpoi
         Some(secret) => ApiKey::Value(match in_manifests(secret) {
             Some(key) => key,
             None => {
-                let missing = format!("spec.apiKeySecretRef: the manifests hold no Secret {:?} with the key {:?}", secret.name, secret.key);
+                let missing = format!(
+                    "spec.apiKeySecretRef: the manifests hold no Secret {:?} with the key {:?}",
+                    secret.name, secret.key
+                );
                 // One variable must not be sent to two providers.
-                let mut wanted = manifests.models.values().filter_map(|other| other.api_key_secret_ref.as_ref());
+                let mut wanted = manifests
+                    .models
+                    .values()
+                    .filter_map(|other| other.api_key_secret_ref.as_ref());
                 ensure!(
                     wanted.all(|other| other == secret || in_manifests(other).is_some()),
                     "{missing}, and TRIAGE_API_KEY can stand in for only one. Add the Secret"
                 );
-                env::var("TRIAGE_API_KEY").map_err(|_| anyhow!("{missing}. Add it, or set TRIAGE_API_KEY"))?
+                env::var("TRIAGE_API_KEY")
+                    .map_err(|_| anyhow!("{missing}. Add it, or set TRIAGE_API_KEY"))?
             }
         }),
     };

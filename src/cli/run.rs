@@ -84,7 +84,9 @@ pub async fn run(args: Args) -> Result<()> {
 
     let (stop, may_end) = (shutdown.child_token(), CancellationToken::new());
     let loading = async {
-        let loaded = stop.run_until_cancelled(load(&store, &args, &manifests)).await;
+        let loaded = stop
+            .run_until_cancelled(load(&store, &args, &manifests))
+            .await;
         match loaded {
             Some(Err(_)) => stop.cancel(),
             Some(Ok(())) if args.until_empty => may_end.cancel(),
@@ -94,7 +96,9 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let working = async {
         let _ends_the_rest = stop.drop_guard_ref();
-        Supervisor::new(store.clone(), &manifests, &endpoints).run(&may_end, &stop).await
+        Supervisor::new(store.clone(), &manifests, &endpoints)
+            .run(&may_end, &stop)
+            .await
     };
     let serving = async {
         let _ends_the_rest = stop.drop_guard_ref();
@@ -113,12 +117,23 @@ async fn start_simulator(args: &Args) -> Result<Option<Simulator>> {
         return Ok(None);
     }
     eprintln!("Using the simulator: no model is called, and the verdicts are made up.");
-    let behaviour = Behaviour { latency: args.simulate_latency, ..Behaviour::default() };
-    Simulator::start(behaviour, SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).await.map(Some)
+    let behaviour = Behaviour {
+        latency: args.simulate_latency,
+        ..Behaviour::default()
+    };
+    Simulator::start(behaviour, SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))
+        .await
+        .map(Some)
 }
 
-fn endpoints(manifests: &Manifests, simulator: Option<&Simulator>) -> Result<BTreeMap<String, Endpoint>> {
-    ensure!(!manifests.queues.is_empty(), "the manifests hold no TriageQueue");
+fn endpoints(
+    manifests: &Manifests,
+    simulator: Option<&Simulator>,
+) -> Result<BTreeMap<String, Endpoint>> {
+    ensure!(
+        !manifests.queues.is_empty(),
+        "the manifests hold no TriageQueue"
+    );
     let mut endpoints = BTreeMap::new();
     for (queue, spec) in &manifests.queues {
         let name = &spec.model_ref.name;
@@ -161,8 +176,16 @@ async fn load(store: &Store, args: &Args, manifests: &Manifests) -> Result<()> {
     if args.input.is_empty() {
         return Ok(());
     }
-    let only = manifests.queues.keys().next().filter(|_| manifests.queues.len() == 1);
-    let queue = args.queue.as_ref().or(only).map_or("default", String::as_str);
+    let only = manifests
+        .queues
+        .keys()
+        .next()
+        .filter(|_| manifests.queues.len() == 1);
+    let queue = args
+        .queue
+        .as_ref()
+        .or(only)
+        .map_or("default", String::as_str);
     let report = load_files(store, &args.input, &args.tenant, queue).await?;
     eprintln!("Alerts: {report}");
     Ok(())
@@ -173,6 +196,16 @@ async fn serve(store: &Store, args: &Args, stop: CancellationToken) -> Result<()
     let listener = listener.with_context(|| format!("cannot listen on port {}", args.port))?;
     let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
     eprintln!("Console: http://{}/#token={token}", listener.local_addr()?);
-    let config = gateway::Config { local_token: Some(token), ..args.gateway.clone() };
-    gateway::serve(listener, store.clone(), Valves::local(store.clone()), config, stop).await
+    let config = gateway::Config {
+        local_token: Some(token),
+        ..args.gateway.clone()
+    };
+    gateway::serve(
+        listener,
+        store.clone(),
+        Valves::local(store.clone()),
+        config,
+        stop,
+    )
+    .await
 }

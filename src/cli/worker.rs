@@ -65,7 +65,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_file: args.model_ca_file,
     };
     let wakes = store.listen();
-    let worker = Worker::new(store, &args.name, &args.queue, &args.model_name, endpoint, args.slots)?;
+    let worker = Worker::new(
+        store,
+        &args.name,
+        &args.queue,
+        &args.model_name,
+        endpoint,
+        args.slots,
+    )?;
     tracing::info!(queue = args.queue, slots = args.slots, "starting");
     worker.run(wakes, readiness, shutdown).await;
     tracing::info!(queue = args.queue, "stopped");

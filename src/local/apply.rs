@@ -20,15 +20,31 @@ async fn try_apply(store: &Store, manifests: &Manifests) -> Result<()> {
     let owner = Owner::local();
     for (name, spec) in &manifests.models {
         let row = store.model(name).await?;
-        if !row.as_ref().is_some_and(|row| row.owner == owner && row.attended && row.spec == *spec) {
-            store.put_model(&owner, name, spec, row.map(|row| row.version)).await?;
+        if !row
+            .as_ref()
+            .is_some_and(|row| row.owner == owner && row.attended && row.spec == *spec)
+        {
+            store
+                .put_model(&owner, name, spec, row.map(|row| row.version))
+                .await?;
         }
     }
     for (name, spec) in &manifests.queues {
         let row = store.queue(name).await?;
-        if !row.as_ref().is_some_and(|row| row.owner == owner && row.attended && row.spec == *spec) {
+        if !row
+            .as_ref()
+            .is_some_and(|row| row.owner == owner && row.attended && row.spec == *spec)
+        {
             let hold = row.as_ref().and_then(|row| row.hold.as_ref());
-            store.put_queue(&owner, name, spec, hold, row.as_ref().map(|row| row.version)).await?;
+            store
+                .put_queue(
+                    &owner,
+                    name,
+                    spec,
+                    hold,
+                    row.as_ref().map(|row| row.version),
+                )
+                .await?;
         }
     }
     Ok(())

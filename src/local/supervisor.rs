@@ -31,24 +31,47 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// `endpoints` has each model that a queue names.
-    pub fn new(store: Store, manifests: &Manifests, endpoints: &BTreeMap<String, Endpoint>) -> Self {
+    pub fn new(
+        store: Store,
+        manifests: &Manifests,
+        endpoints: &BTreeMap<String, Endpoint>,
+    ) -> Self {
         let queues = manifests.queues.iter();
         let crews = queues.map(|(name, spec)| {
             let model = &spec.model_ref.name;
-            (name.clone(), Crew::new(model.clone(), endpoints[model].clone()))
+            (
+                name.clone(),
+                Crew::new(model.clone(), endpoints[model].clone()),
+            )
         });
-        let intervals = manifests.queues.values().map(|spec| spec.scaling.sample_interval.0);
-        Self { store, crews: crews.collect(), tick: intervals.fold(LONGEST_TICK, Duration::min), said: BTreeMap::new() }
+        let intervals = manifests
+            .queues
+            .values()
+            .map(|spec| spec.scaling.sample_interval.0);
+        Self {
+            store,
+            crews: crews.collect(),
+            tick: intervals.fold(LONGEST_TICK, Duration::min),
+            said: BTreeMap::new(),
+        }
     }
 
     /// Runs until `shutdown`, or until `may_end` is cancelled and every unpaused queue is drained.
     /// Returns whether they were.
-    pub async fn run(mut self, may_end: &CancellationToken, shutdown: &CancellationToken) -> Result<bool> {
+    pub async fn run(
+        mut self,
+        may_end: &CancellationToken,
+        shutdown: &CancellationToken,
+    ) -> Result<bool> {
         let drained = shutdown.run_until_cancelled(self.supervise(may_end)).await;
         if drained.is_none() {
-            tracing::info!("finishing what is in flight; Ctrl-C again ends at once and loses nothing");
+            tracing::info!(
+                "finishing what is in flight; Ctrl-C again ends at once and loses nothing"
+            );
         }
-        self.crews.values_mut().for_each(|crew| crew.dismiss_down_to(0));
+        self.crews
+            .values_mut()
+            .for_each(|crew| crew.dismiss_down_to(0));
         for crew in self.crews.into_values() {
             crew.finish().await;
         }
@@ -68,7 +91,8 @@ impl Supervisor {
                     self.said.remove("");
                     let mut sizes = Vec::new();
                     for (sample, crew) in samples.iter().zip(self.crews.values_mut()) {
-                        crew.follow(&self.store, &wakes, sample, began.elapsed()).await?;
+                        crew.follow(&self.store, &wakes, sample, began.elapsed())
+                            .await?;
                         sizes.push((sample, crew.size()));
                     }
                     // A failure here shows in the next sample.
@@ -92,7 +116,9 @@ impl Supervisor {
         let all = all.context("the database does not answer")??;
         let find = |name: &String| {
             let sample = all.iter().find(|sample| sample.queue.name == *name);
-            sample.cloned().with_context(|| format!("queue {name} is gone from the database"))
+            sample
+                .cloned()
+                .with_context(|| format!("queue {name} is gone from the database"))
         };
         self.crews.keys().map(find).collect()
     }

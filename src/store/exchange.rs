@@ -19,7 +19,17 @@ pub struct WorkerId {
 }
 
 /// How a lease ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, sqlx::Type, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    sqlx::Type,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Ending {

@@ -45,8 +45,15 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(worker: Arc<Worker>, settings: Arc<Settings>, job: Job, lease_ends: Instant) -> Self {
-        let progress = job.progress.and_then(|saved| serde_json::from_value(saved).ok());
+    pub fn new(
+        worker: Arc<Worker>,
+        settings: Arc<Settings>,
+        job: Job,
+        lease_ends: Instant,
+    ) -> Self {
+        let progress = job
+            .progress
+            .and_then(|saved| serde_json::from_value(saved).ok());
         Self {
             worker,
             incident: job.incident_id,
@@ -94,14 +101,21 @@ impl Attempt {
         let settings = self.settings.clone();
         let instructions = &settings.queue.prompt.instructions;
         let most = settings.model.max_input_tokens;
-        let budget = self.progress.max_input_tokens.map_or(most, |reduced| reduced.min(most));
+        let budget = self
+            .progress
+            .max_input_tokens
+            .map_or(most, |reduced| reduced.min(most));
         let prompt = Prompt::build(evidence, instructions, settings.ask, budget);
         self.outcome.instructions_hash = Some(settings.instructions_hash.clone());
         self.outcome.prompt = Some(storable(&prompt.user));
         self.outcome.omitted = prompt.omitted.as_deref().map(storable);
 
         let mut answer = match &self.progress.first {
-            Some(first) => Answer { verdict: first.verdict, confidence: first.confidence, rationale: String::new() },
+            Some(first) => Answer {
+                verdict: first.verdict,
+                confidence: first.confidence,
+                rationale: String::new(),
+            },
             None => self.call(&prompt, start).await?,
         };
         if settings.ask == Ask::VerdictOnly || self.progress.first.is_some() {
@@ -110,11 +124,18 @@ impl Attempt {
                 start
             } else {
                 let reply = self.outcome.reply.take().unwrap_or_default();
-                self.progress.first = Some(FirstAnswer { verdict: answer.verdict, confidence: answer.confidence, reply });
+                self.progress.first = Some(FirstAnswer {
+                    verdict: answer.verdict,
+                    confidence: answer.confidence,
+                    reply,
+                });
                 self.book(&why).await?
             };
             answer.rationale = self.call(&why, start).await?.rationale;
-            let replies = [self.progress.first.take()?.reply, self.outcome.reply.take()?];
+            let replies = [
+                self.progress.first.take()?.reply,
+                self.outcome.reply.take()?,
+            ];
             self.outcome.reply = Some(replies.join("\n"));
         }
         self.outcome.verdict = Some(answer.verdict.to_string());
@@ -127,7 +148,9 @@ impl Attempt {
     async fn book(&mut self, prompt: &Prompt) -> Option<Instant> {
         let tokens = prompt.estimated_tokens() + self.settings.model.max_output_tokens;
         let Worker { store, id, .. } = &*self.worker;
-        let Ok(Some(seconds)) = in_time(store.book_another_call(id, self.outcome.lease, tokens)).await else {
+        let Ok(Some(seconds)) =
+            in_time(store.book_another_call(id, self.outcome.lease, tokens)).await
+        else {
             self.end(Ending::Released, "no quota yet for the second call");
             return None;
         };
@@ -143,10 +166,17 @@ impl Attempt {
         }
         let began = Instant::now();
         if began + self.time_left + REPORTING_TIME > self.lease_ends {
-            self.end(Ending::Released, "the call could not have ended within its lease");
+            self.end(
+                Ending::Released,
+                "the call could not have ended within its lease",
+            );
             return None;
         }
-        let reply = timeout(self.time_left, self.worker.client.ask(prompt, &self.settings.model)).await;
+        let reply = timeout(
+            self.time_left,
+            self.worker.client.ask(prompt, &self.settings.model),
+        )
+        .await;
         let took = began.elapsed();
         self.time_left = self.time_left.saturating_sub(took);
         self.outcome.latency = Some(took.as_secs_f64());
@@ -156,7 +186,10 @@ impl Attempt {
             Ok(reply) => self.take(reply),
             Err(_) => {
                 let limit = self.settings.queue.batch.item_timeout;
-                self.end(Ending::Timeout, &format!("no answer within batch.itemTimeout ({limit})"));
+                self.end(
+                    Ending::Timeout,
+                    &format!("no answer within batch.itemTimeout ({limit})"),
+                );
                 None
             }
         };
@@ -171,8 +204,14 @@ impl Attempt {
         self.outcome.reply = Some(storable(&reply.text));
         self.outcome.simulated |= reply.simulated;
         let advertised = reply.advertised;
-        self.outcome.advertised_requests = advertised.requests_per_minute.and_then(|n| n.try_into().ok()).filter(|n| *n > 0);
-        self.outcome.advertised_tokens = advertised.tokens_per_minute.and_then(|n| n.try_into().ok()).filter(|n| *n > 0);
+        self.outcome.advertised_requests = advertised
+            .requests_per_minute
+            .and_then(|n| n.try_into().ok())
+            .filter(|n| *n > 0);
+        self.outcome.advertised_tokens = advertised
+            .tokens_per_minute
+            .and_then(|n| n.try_into().ok())
+            .filter(|n| *n > 0);
         let failure = match reply.result {
             Ok(answer) => {
                 self.outcome.ending = Ending::Answered;
@@ -198,7 +237,9 @@ impl Attempt {
     /// Halves the evidence and goes round again, for as long as there is enough to halve.
     fn try_smaller(&mut self, prompt: &Prompt) {
         let overhead = self.settings.overhead_tokens;
-        let sent = prompt.estimated_tokens().min(self.progress.max_input_tokens.unwrap_or(u32::MAX));
+        let sent = prompt
+            .estimated_tokens()
+            .min(self.progress.max_input_tokens.unwrap_or(u32::MAX));
         let half = sent.saturating_sub(overhead) / 2;
         if half >= LEAST_EVIDENCE_TOKENS {
             self.progress.max_input_tokens = Some(overhead + half);
@@ -218,8 +259,15 @@ impl Attempt {
             Some(usage) => {
                 add(&mut self.outcome.input_tokens, usage.input_tokens);
                 add(&mut self.outcome.output_tokens, usage.output_tokens);
-                let output = if self.worker.dialect == Dialect::Anthropic { usage.output_tokens } else { cap };
-                (usage.input_tokens.saturating_add(output), usage.input_tokens.saturating_add(usage.output_tokens))
+                let output = if self.worker.dialect == Dialect::Anthropic {
+                    usage.output_tokens
+                } else {
+                    cap
+                };
+                (
+                    usage.input_tokens.saturating_add(output),
+                    usage.input_tokens.saturating_add(usage.output_tokens),
+                )
             }
             // Failed calls count against the minute, and cost no money.
             None if turned_away => (worst, 0),

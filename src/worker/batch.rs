@@ -30,7 +30,14 @@ impl Batch {
     pub fn started(&mut self, id: i64, count: u32, now: Instant) {
         match &mut self.open {
             Some(open) if open.id == id => open.started += count,
-            _ => self.open = Some(Open { id, opened: now, started: count, ran_dry: false }),
+            _ => {
+                self.open = Some(Open {
+                    id,
+                    opened: now,
+                    started: count,
+                    ran_dry: false,
+                })
+            }
         }
     }
 
@@ -43,7 +50,8 @@ impl Batch {
 
     /// With nothing in hand: whether this is the barrier, after which the worker sleeps.
     pub fn pass_barrier(&mut self, rules: &Rules, now: Instant) -> bool {
-        let at_barrier = |open: &mut Open| rules.mode == BatchMode::Barrier && open.is_over(rules, now);
+        let at_barrier =
+            |open: &mut Open| rules.mode == BatchMode::Barrier && open.is_over(rules, now);
         self.open.take_if(at_barrier).is_some()
     }
 }
@@ -61,7 +69,10 @@ mod tests {
     use super::*;
 
     fn rules(mode: BatchMode) -> Rules {
-        Rules { mode, ..Rules::default() }
+        Rules {
+            mode,
+            ..Rules::default()
+        }
     }
 
     #[test]

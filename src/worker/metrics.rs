@@ -18,18 +18,33 @@ struct Metrics {
     seconds: HistogramVec,
 }
 
-static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("each metric is registered once"));
+static METRICS: LazyLock<Metrics> =
+    LazyLock::new(|| register().expect("each metric is registered once"));
 
 fn register() -> prometheus::Result<Metrics> {
     Ok(Metrics {
-        verdicts: register_int_counter_vec!("triage_verdicts_total", "Verdicts written.", &["queue", "model", "verdict", "source"])?,
-        calls: register_int_counter_vec!("triage_model_calls_total", "Calls to the model.", &["queue", "model", "outcome"])?,
-        tokens: register_int_counter_vec!("triage_model_tokens_total", "Tokens used, as the provider reports them.", &["queue", "model", "direction"])?,
+        verdicts: register_int_counter_vec!(
+            "triage_verdicts_total",
+            "Verdicts written.",
+            &["queue", "model", "verdict", "source"]
+        )?,
+        calls: register_int_counter_vec!(
+            "triage_model_calls_total",
+            "Calls to the model.",
+            &["queue", "model", "outcome"]
+        )?,
+        tokens: register_int_counter_vec!(
+            "triage_model_tokens_total",
+            "Tokens used, as the provider reports them.",
+            &["queue", "model", "direction"]
+        )?,
         seconds: register_histogram_vec!(
             "triage_model_call_seconds",
             "How long calls took, without those refused with 429.",
             &["queue", "model"],
-            vec![0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0]
+            vec![
+                0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0
+            ]
         )?,
     })
 }
@@ -37,11 +52,23 @@ fn register() -> prometheus::Result<Metrics> {
 /// Starts series at zero, or Prometheus would miss their first rise.
 pub fn announce(queue: &str, model: &str) {
     for verdict in Verdict::VARIANTS {
-        METRICS.verdicts.with_label_values(&[queue, model, verdict.into(), Source::Model.into()]);
+        METRICS
+            .verdicts
+            .with_label_values(&[queue, model, verdict.into(), Source::Model.into()]);
     }
-    METRICS.verdicts.with_label_values(&[queue, model, Verdict::NeedsReview.into(), Source::Failure.into()]);
-    for ending in Ending::VARIANTS.iter().filter(|ending| **ending != Ending::Released) {
-        METRICS.calls.with_label_values(&[queue, model, ending.into()]);
+    METRICS.verdicts.with_label_values(&[
+        queue,
+        model,
+        Verdict::NeedsReview.into(),
+        Source::Failure.into(),
+    ]);
+    for ending in Ending::VARIANTS
+        .iter()
+        .filter(|ending| **ending != Ending::Released)
+    {
+        METRICS
+            .calls
+            .with_label_values(&[queue, model, ending.into()]);
     }
 }
 
@@ -52,19 +79,34 @@ pub fn count_verdicts(worker: &WorkerId, verdicts: &[Option<String>]) {
             Some(verdict) => (verdict.as_str(), Source::Model),
             None => (Verdict::NeedsReview.into(), Source::Failure),
         };
-        METRICS.verdicts.with_label_values(&[&worker.queue, &worker.model_ref, verdict, source.into()]).inc();
+        METRICS
+            .verdicts
+            .with_label_values(&[&worker.queue, &worker.model_ref, verdict, source.into()])
+            .inc();
     }
 }
 
 pub fn count_call(worker: &WorkerId, ending: Ending, took: Duration, usage: Option<Usage>) {
     let (queue, model) = (worker.queue.as_str(), worker.model_ref.as_str());
-    METRICS.calls.with_label_values(&[queue, model, ending.into()]).inc();
+    METRICS
+        .calls
+        .with_label_values(&[queue, model, ending.into()])
+        .inc();
     if ending != Ending::Throttled {
-        METRICS.seconds.with_label_values(&[queue, model]).observe(took.as_secs_f64());
+        METRICS
+            .seconds
+            .with_label_values(&[queue, model])
+            .observe(took.as_secs_f64());
     }
     if let Some(usage) = usage {
-        for (direction, tokens) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
-            METRICS.tokens.with_label_values(&[queue, model, direction]).inc_by(tokens.into());
+        for (direction, tokens) in [
+            ("input", usage.input_tokens),
+            ("output", usage.output_tokens),
+        ] {
+            METRICS
+                .tokens
+                .with_label_values(&[queue, model, direction])
+                .inc_by(tokens.into());
         }
     }
 }

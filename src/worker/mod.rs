@@ -33,7 +33,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(store: Store, pod: &str, queue: &str, model_ref: &str, endpoint: Endpoint, slots: u32) -> anyhow::Result<Self> {
+    pub fn new(
+        store: Store,
+        pod: &str,
+        queue: &str,
+        model_ref: &str,
+        endpoint: Endpoint,
+        slots: u32,
+    ) -> anyhow::Result<Self> {
         metrics::announce(queue, model_ref);
         // A restarted container has the same pod name, and must not pass for its dead predecessor.
         let process = Alphanumeric.sample_string(&mut rand::rng(), 6);
@@ -52,13 +59,25 @@ impl Worker {
     }
 
     /// Works until `shutdown`, then takes nothing new and finishes what it holds.
-    pub async fn run(self, wakes: broadcast::Receiver<Wake>, readiness: Readiness, shutdown: CancellationToken) {
+    pub async fn run(
+        self,
+        wakes: broadcast::Receiver<Wake>,
+        readiness: Readiness,
+        shutdown: CancellationToken,
+    ) {
         let Some(settings) = shutdown.run_until_cancelled(self.first_settings()).await else {
             return;
         };
         readiness.set(true);
-        tracing::debug!(queue = self.id.queue, worker = self.id.name, slots = self.slots, "worker started");
-        Shift::new(Arc::new(self), settings).work(wakes, shutdown).await;
+        tracing::debug!(
+            queue = self.id.queue,
+            worker = self.id.name,
+            slots = self.slots,
+            "worker started"
+        );
+        Shift::new(Arc::new(self), settings)
+            .work(wakes, shutdown)
+            .await;
     }
 
     async fn first_settings(&self) -> Settings {
@@ -66,7 +85,11 @@ impl Worker {
         loop {
             let problem = match in_time(Settings::load(&self.store, &self.id)).await {
                 Ok(settings) => return settings,
-                Err(error) => in_time(self.store.check()).await.err().unwrap_or(error).to_string(),
+                Err(error) => in_time(self.store.check())
+                    .await
+                    .err()
+                    .unwrap_or(error)
+                    .to_string(),
             };
             if problem != said {
                 tracing::warn!(queue = self.id.queue, "cannot start yet: {problem}");

@@ -20,7 +20,8 @@ pub struct Settings {
 
 impl Settings {
     pub async fn load(store: &Store, worker: &WorkerId) -> Result<Self> {
-        let missing = |kind, name| Error::Configuration(format!("the database has no {kind} {name:?}"));
+        let missing =
+            |kind, name| Error::Configuration(format!("the database has no {kind} {name:?}"));
         let queue = store.queue(&worker.queue).await?;
         let queue = queue.ok_or_else(|| missing("queue", &worker.queue))?;
         let model = store.model(&worker.model_ref).await?;
@@ -30,7 +31,12 @@ impl Settings {
             Calls::VerdictThenRationale => Ask::VerdictOnly,
         };
         let instructions = &queue.spec.prompt.instructions;
-        let bare = Prompt::build(&Evidence::default(), instructions, ask, model.spec.max_input_tokens);
+        let bare = Prompt::build(
+            &Evidence::default(),
+            instructions,
+            ask,
+            model.spec.max_input_tokens,
+        );
         Ok(Self {
             version: queue.version + model.version,
             ask,

@@ -59,11 +59,17 @@ impl Shift {
             while let Some(done) = self.attempts.try_join_next() {
                 self.finished.extend(done);
             }
-            let given_up = self.failing_since.is_some_and(|since| since.elapsed() > LAST_REPORT);
+            let given_up = self
+                .failing_since
+                .is_some_and(|since| since.elapsed() > LAST_REPORT);
             if draining && self.attempts.is_empty() && (self.finished.is_empty() || given_up) {
                 return;
             }
-            let free = if draining { 0 } else { self.worker.slots - self.attempts.len() as u32 };
+            let free = if draining {
+                0
+            } else {
+                self.worker.slots - self.attempts.len() as u32
+            };
             let (batch, room) = self.batch.room(&self.settings.queue.batch, Instant::now());
             let want = free.min(room);
             // With nothing in hand and no room, a `Barrier` batch ran out of time and has to be closed.
@@ -86,7 +92,9 @@ impl Shift {
 
     fn hear(&mut self, wake: Result<Wake, RecvError>) {
         let reason = match wake {
-            Ok(Wake { queue: Some(queue), .. }) if queue != self.worker.id.queue => return,
+            Ok(Wake {
+                queue: Some(queue), ..
+            }) if queue != self.worker.id.queue => return,
             Ok(wake) => wake.reason,
             Err(_) => WakeReason::Room,
         };
@@ -105,7 +113,9 @@ impl Shift {
             outcomes: &self.finished,
             want,
             overhead_tokens: self.settings.overhead_tokens,
-            holding: self.failing_since.map(|_| self.holding.iter().copied().collect()),
+            holding: self
+                .failing_since
+                .map(|_| self.holding.iter().copied().collect()),
             batch,
         };
         let sent = Instant::now();
@@ -125,11 +135,18 @@ impl Shift {
     }
 
     fn start(&mut self, reply: &Exchanged, sent: Instant, received: Instant) {
-        let incidents: Vec<_> = reply.jobs.iter().filter_map(|job| job.incident_id).collect();
+        let incidents: Vec<_> = reply
+            .jobs
+            .iter()
+            .filter_map(|job| job.incident_id)
+            .collect();
         if let Some(id) = reply.batch.filter(|_| !incidents.is_empty()) {
             self.batch.started(id, incidents.len() as u32, received);
         }
-        let (store, budget) = (self.worker.store.clone(), self.settings.model.max_input_tokens);
+        let (store, budget) = (
+            self.worker.store.clone(),
+            self.settings.model.max_input_tokens,
+        );
         let evidence = async move {
             let loaded = in_time(store.evidence(&incidents, budget)).await;
             loaded.map(Arc::new).map_err(|error| error.to_string())
@@ -146,27 +163,37 @@ impl Shift {
             );
             let running = AssertUnwindSafe(attempt.run(received + delay, evidence.clone()));
             self.holding.insert(lease);
-            self.attempts.spawn(running.catch_unwind().map(move |outcome| {
-                outcome.unwrap_or_else(|_| Outcome {
-                    lease,
-                    ending: Ending::Transient,
-                    error: Some("the worker panicked".into()),
-                    ..Outcome::default()
-                })
-            }));
+            self.attempts
+                .spawn(running.catch_unwind().map(move |outcome| {
+                    outcome.unwrap_or_else(|_| Outcome {
+                        lease,
+                        ending: Ending::Transient,
+                        error: Some("the worker panicked".into()),
+                        ..Outcome::default()
+                    })
+                }));
         }
     }
 
     fn plan_next_look(&mut self, reply: &Exchanged, want: u32, now: Instant) {
         let queue = &self.settings.queue;
-        let polling = if reply.busy { queue.polling.busy } else { queue.polling.idle }.0;
-        let hint = reply.look_in.map_or(polling, |seconds| Duration::from_secs_f64(seconds).min(polling));
+        let polling = if reply.busy {
+            queue.polling.busy
+        } else {
+            queue.polling.idle
+        }
+        .0;
+        let hint = reply.look_in.map_or(polling, |seconds| {
+            Duration::from_secs_f64(seconds).min(polling)
+        });
         let nothing_due = reply.blocked.is_none() && !hint.is_zero();
         if nothing_due && want > 0 {
             self.batch.ran_dry();
         }
         let barrier = queue.batch.mode == BatchMode::Barrier;
-        self.resting = barrier && self.attempts.is_empty() && (self.batch.pass_barrier(&queue.batch, now) || nothing_due);
+        self.resting = barrier
+            && self.attempts.is_empty()
+            && (self.batch.pass_barrier(&queue.batch, now) || nothing_due);
         self.look_at = now + if self.resting { polling } else { hint };
         self.heed_work_at = match reply.blocked {
             Some(_) => None,
@@ -177,7 +204,10 @@ impl Shift {
 
     async fn failed(&mut self, error: &store::Error) {
         if self.failing_since.is_none() {
-            tracing::warn!(queue = self.worker.id.queue, "{error}; keeping finished work and trying again");
+            tracing::warn!(
+                queue = self.worker.id.queue,
+                "{error}; keeping finished work and trying again"
+            );
         }
         let since = *self.failing_since.get_or_insert_with(Instant::now);
         self.look_at = Instant::now();

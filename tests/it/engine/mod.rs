@@ -1,1 +1,11 @@
-//! Not built yet.
+//! The store's claims, the worker and `triage run`.
+
+mod claims;
+mod commands;
+mod failures;
+mod hand;
+mod manifests;
+mod pacing;
+mod schema;
+mod sharing;
+mod workers;

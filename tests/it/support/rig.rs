@@ -27,7 +27,11 @@ impl Rig {
         let provider = Simulator::start(behaviour, address).await.unwrap();
         let model = TriageModelSpec::new(&provider.base_url(), "simulator");
         db.put_model("main", &model).await;
-        Self { db, provider, model }
+        Self {
+            db,
+            provider,
+            model,
+        }
     }
 
     pub async fn change_model(&mut self, change: impl FnOnce(&mut TriageModelSpec)) {
@@ -46,8 +50,18 @@ impl Rig {
     pub fn worker_command(&self, queue: &str, slots: u32) -> Command {
         let mut command = triage(&["worker", "--queue", queue, "--model-name", "main"]);
         command
-            .args(["--model", &self.model.model, "--base-url", &self.model.base_url])
-            .args(["--api", &self.model.api.to_string(), "--slots", &slots.to_string()])
+            .args([
+                "--model",
+                &self.model.model,
+                "--base-url",
+                &self.model.base_url,
+            ])
+            .args([
+                "--api",
+                &self.model.api.to_string(),
+                "--slots",
+                &slots.to_string(),
+            ])
             .env("DATABASE_URL", &self.db.url);
         if std::env::var_os("RUST_LOG").is_none() {
             command.stderr(Stdio::null());
@@ -56,17 +70,26 @@ impl Rig {
     }
 
     pub fn workers(&self, queue: &str, count: usize, slots: u32) -> Vec<Process> {
-        (0..count).map(|_| Process::start(&mut self.worker_command(queue, slots))).collect()
+        (0..count)
+            .map(|_| Process::start(&mut self.worker_command(queue, slots)))
+            .collect()
     }
 
     pub async fn until_listening(&self, workers: i64) {
-        let listeners = "pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'";
-        until("the workers listen", async || self.db.count(listeners).await >= workers).await;
+        let listeners =
+            "pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'";
+        until("the workers listen", async || {
+            self.db.count(listeners).await >= workers
+        })
+        .await;
     }
 
     pub async fn until_drained(&self) {
         let work = "(SELECT FROM triage.waiting UNION ALL SELECT FROM triage.running LIMIT 1) work";
-        until("every queue is drained", async || self.db.count(work).await == 0).await;
+        until("every queue is drained", async || {
+            self.db.count(work).await == 0
+        })
+        .await;
     }
 
     /// Waiting incidents as `triage.enqueue` leaves them, written in bulk, dealt out to `tenant-0`, `tenant-1` and so on.
@@ -90,11 +113,17 @@ impl Rig {
         .execute(self.db.store.pool())
         .await
         .unwrap();
-        self.db.execute(&format!("SELECT triage.wake('{queue}', 'work')")).await;
+        self.db
+            .execute(&format!("SELECT triage.wake('{queue}', 'work')"))
+            .await;
     }
 }
 
 /// A provider that takes `latency` to answer and keeps a record of its calls.
 pub fn recorded(latency: Duration) -> Behaviour {
-    Behaviour { latency, record: true, ..Behaviour::default() }
+    Behaviour {
+        latency,
+        record: true,
+        ..Behaviour::default()
+    }
 }

@@ -1,0 +1,150 @@
+//! Holds the provider's log and the database against the promises.
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashSet},
+    fmt,
+    time::{Duration, Instant},
+};
+
+use triage_operator::simulator::provider::{Call, Outcome};
+
+use crate::world::{ITEM_TIMEOUT, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, World};
+
+/// A worker starts a call at most this long after it was admitted, so a valve that was lowered may lag by as much.
+const START_LAG: Duration = Duration::from_millis(1500);
+/// A worker's timeout runs from before the provider saw the call, and the provider is late to see a hang-up.
+const HANG_UP_LAG: Duration = Duration::from_millis(500);
+
+pub struct Findings {
+    pub lost: i64,
+    pub double_verdicts: i64,
+    pub over_valve: usize,
+    pub over_model_limit: usize,
+    /// Verdicts other than `needs_review` that the provider never gave for that incident.
+    pub unfounded: usize,
+    context: String,
+}
+
+impl Findings {
+    pub fn broken(&self) -> usize {
+        (self.lost + self.double_verdicts) as usize
+            + self.over_valve
+            + self.over_model_limit
+            + self.unfounded
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave\n  {}",
+            self.lost,
+            self.double_verdicts,
+            self.over_valve,
+            self.over_model_limit,
+            self.unfounded,
+            self.context
+        )
+    }
+}
+
+pub async fn check(world: &World) -> Findings {
+    let db = &world.rig.db;
+    let all = world.rig.provider.calls();
+    let (apart, calls): (Vec<_>, Vec<_>) = all.iter().partition(|call| was_abandoned(world, call));
+
+    let over_valve = QUEUES.iter().map(|queue| {
+        let of_queue = calls.iter().filter(|call| {
+            call.marker
+                .as_ref()
+                .is_some_and(|marker| marker.starts_with(queue))
+        });
+        starts_over(of_queue.copied(), |at| valve(world, queue, at))
+    });
+    let a_minute_apart = calls
+        .iter()
+        .zip(calls.iter().skip(MODEL_PER_MINUTE as usize));
+    let too_soon = a_minute_apart
+        .filter(|(first, last)| last.started - first.started < Duration::from_secs(60));
+
+    let given: HashSet<_> = all
+        .iter()
+        .filter_map(|call| match call.outcome {
+            Outcome::Answered(verdict) => Some(format!("{} {verdict}", call.marker.as_ref()?)),
+            _ => None,
+        })
+        .collect();
+    let recorded: Vec<String> = db
+        .scalar("SELECT coalesce(array_agg(external_id || ' ' || verdict), '{}') FROM triage.verdicts WHERE verdict <> 'needs_review'")
+        .await;
+
+    let decided = db.count("triage.verdicts").await;
+    Findings {
+        lost: (i64::from(world.accepted) - decided).abs(),
+        double_verdicts: db.count("triage.verdict_log").await - decided,
+        over_valve: over_valve.sum(),
+        over_model_limit: starts_over(calls.iter().copied(), |_| MODEL_AT_ONCE) + too_soon.count(),
+        unfounded: recorded
+            .iter()
+            .filter(|verdict| !given.contains(*verdict))
+            .count(),
+        context: format!(
+            "{} incidents, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure",
+            world.accepted,
+            world.faults.values().sum::<u32>(),
+            world.took,
+            all.len(),
+            apart.len(),
+            db.count("triage.attempts WHERE outcome = 'lease_lost'")
+                .await,
+            db.count("triage.verdicts WHERE source = 'failure'").await,
+        ),
+    }
+}
+
+/// Open when its worker died or froze, or sent late as it thawed.
+fn was_abandoned(world: &World, call: &Call) -> bool {
+    world.absences.iter().any(|(seat, from, to)| {
+        call.caller.as_ref() == Some(seat)
+            && call.started < *to + Duration::from_millis(100)
+            && call.ended.is_none_or(|ended| ended > *from)
+    })
+}
+
+/// The widest that the valve has been lately.
+fn valve(world: &World, queue: &str, at: Instant) -> u32 {
+    let mut widest = 0;
+    for (since, _, concurrency) in world
+        .valves
+        .iter()
+        .rev()
+        .filter(|(since, name, _)| *name == queue && *since <= at)
+    {
+        widest = widest.max(*concurrency);
+        if *since + START_LAG < at {
+            break;
+        }
+    }
+    widest
+}
+
+/// How many of the calls, in order of arrival, began with the limit already reached.
+fn starts_over<'a>(calls: impl Iterator<Item = &'a Call>, limit: impl Fn(Instant) -> u32) -> usize {
+    let mut open = BinaryHeap::new();
+    let over = calls.filter(|call| {
+        while open.peek().is_some_and(|Reverse(end)| *end <= call.started) {
+            open.pop();
+        }
+        let over = open.len() as u32 >= limit(call.started);
+        let ended = call.ended.unwrap_or(call.started + ITEM_TIMEOUT);
+        open.push(Reverse(if call.outcome == Outcome::Abandoned {
+            ended - HANG_UP_LAG
+        } else {
+            ended
+        }));
+        over
+    });
+    over.count()
+}

@@ -1,0 +1,154 @@
+//! The faults. Each round has every kind once, in a seeded order.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use rand::{
+    RngExt,
+    seq::{IndexedRandom, SliceRandom},
+};
+use strum::VariantArray;
+use tokio::{task::block_in_place, time::sleep};
+use triage_operator::simulator::provider::Behaviour;
+
+use crate::{
+    support::until,
+    world::{QUEUES, World, healthy},
+};
+
+#[derive(Clone, Copy, Debug, VariantArray)]
+enum Fault {
+    Kill,
+    Terminate,
+    Freeze,
+    RestartDatabase,
+    CrashDatabase,
+    CutConnections,
+    StallConnections,
+    TurnValve,
+    Pause,
+    Throttle,
+    Fail,
+    Outage,
+    Hang,
+    Nonsense,
+}
+
+impl World {
+    /// One round.
+    pub async fn strike(&mut self) {
+        let mut round = Fault::VARIANTS.to_vec();
+        round.shuffle(&mut self.dice);
+        for fault in round {
+            *self.faults.entry(format!("{fault:?}")).or_default() += 1;
+            self.inflict(fault).await;
+            sleep(self.millis(100, 900)).await;
+        }
+    }
+
+    async fn inflict(&mut self, fault: Fault) {
+        let seat = self.dice.random_range(0..self.seats.len());
+        let queue = *QUEUES.choose(&mut self.dice).unwrap();
+        let began = Instant::now();
+        match fault {
+            Fault::Kill => {
+                self.replace(seat).0.kill().await.unwrap();
+                self.absences
+                    .push((format!("seat-{seat}"), began, Instant::now()));
+            }
+            Fault::Terminate => drop(tokio::spawn(self.replace(seat).terminate())),
+            Fault::Freeze => {
+                self.seats[seat].process.signal(Signal::SIGSTOP);
+                // Past its leases, and past the retry of what they held.
+                sleep(self.millis(4500, 5500)).await;
+                self.seats[seat].process.signal(Signal::SIGCONT);
+                self.absences
+                    .push((format!("seat-{seat}"), began, Instant::now()));
+            }
+            Fault::RestartDatabase | Fault::CrashDatabase => {
+                block_in_place(|| {
+                    self.server
+                        .postgres
+                        .halt(matches!(fault, Fault::CrashDatabase))
+                })
+                .unwrap();
+                sleep(self.millis(0, 1000)).await;
+                block_in_place(|| self.server.postgres.resume()).unwrap();
+                // Our own pool finds out about its dead connections once they have been idle.
+                sleep(Duration::from_millis(1100)).await;
+                until("the database is back", async || {
+                    self.rig.db.store.queues().await.is_ok()
+                })
+                .await;
+            }
+            Fault::CutConnections => self.seats.iter().for_each(|seat| seat.relay.cut()),
+            Fault::StallConnections => {
+                self.seats[seat].relay.stall(true);
+                sleep(self.millis(500, 4500)).await;
+                self.seats[seat].relay.stall(false);
+            }
+            Fault::TurnValve => {
+                let concurrency = self.dice.random_range(6..30);
+                self.turn_valve(queue, concurrency).await;
+            }
+            Fault::Pause => {
+                self.rig.queue(queue, |spec| spec.valve.paused = true).await;
+                sleep(self.millis(100, 500)).await;
+                self.rig
+                    .queue(queue, |spec| spec.valve.paused = false)
+                    .await;
+            }
+            Fault::Throttle => {
+                self.misbehave(Behaviour {
+                    concurrency: Some(12),
+                    ..healthy()
+                })
+                .await
+            }
+            Fault::Fail => {
+                self.misbehave(Behaviour {
+                    error_rate: 0.3,
+                    ..healthy()
+                })
+                .await
+            }
+            Fault::Outage => {
+                self.misbehave(Behaviour {
+                    outage: true,
+                    ..healthy()
+                })
+                .await
+            }
+            Fault::Hang => {
+                self.misbehave(Behaviour {
+                    hang_rate: 0.05,
+                    ..healthy()
+                })
+                .await
+            }
+            Fault::Nonsense => {
+                self.misbehave(Behaviour {
+                    nonsense_rate: 0.3,
+                    ..healthy()
+                })
+                .await
+            }
+        }
+    }
+
+    /// Starts a new worker in the seat, and returns the old one.
+    fn replace(&mut self, seat: usize) -> crate::support::Process {
+        let new = self.start_worker(seat, &self.seats[seat].relay);
+        std::mem::replace(&mut self.seats[seat].process, new)
+    }
+
+    async fn misbehave(&mut self, behaviour: Behaviour) {
+        self.rig.provider.set(behaviour);
+        sleep(self.millis(300, 1200)).await;
+        self.rig.provider.set(healthy());
+    }
+
+    fn millis(&mut self, least: u64, most: u64) -> Duration {
+        Duration::from_millis(self.dice.random_range(least..most))
+    }
+}

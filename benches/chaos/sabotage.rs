@@ -1,0 +1,47 @@
+//! Removing a guard from one run's database, to show that the checker can fail.
+
+use crate::{checker::Findings, support::TestDb};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Sabotage {
+    Fence,
+    Valve,
+}
+
+/// Brings back the leases that a late outcome names, so that it is taken like any other.
+const REVIVE: &str = "
+    DELETE FROM triage.waiting WHERE incident_id IN (SELECT a.incident_id FROM lost a JOIN unnest(outcomes) o USING (lease));
+    INSERT INTO triage.running OVERRIDING SYSTEM VALUE
+    SELECT a.lease, a.incident_id, a.tenant, a.queue, a.model, a.worker, NULL, 0, a.started_at, at, 0, 0, 0
+    FROM lost a JOIN unnest(outcomes) o USING (lease) ON CONFLICT DO NOTHING;
+    RETURN QUERY";
+
+impl Sabotage {
+    pub async fn apply(self, db: &TestDb) {
+        let (function, guard, instead) = match self {
+            Self::Fence => {
+                db.execute(
+                    "CREATE INDEX ON triage.attempts (lease) WHERE outcome = 'lease_lost';
+                     CREATE VIEW lost AS SELECT * FROM triage.attempts WHERE outcome = 'lease_lost'",
+                )
+                .await;
+                ("end_leases", "RETURN QUERY", REVIVE)
+            }
+            Self::Valve => ("claim", "q.concurrency - flight.in_queue", "1000"),
+        };
+        let source: String = db
+            .scalar(&format!(
+                "SELECT pg_get_functiondef('triage.{function}'::regproc)"
+            ))
+            .await;
+        assert!(source.contains(guard), "triage.{function} has changed");
+        db.execute(&source.replace(guard, instead)).await;
+    }
+
+    pub fn shows_in(self, findings: &Findings) -> bool {
+        match self {
+            Self::Fence => findings.double_verdicts > 0,
+            Self::Valve => findings.over_valve > 0,
+        }
+    }
+}

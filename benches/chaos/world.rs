@@ -1,0 +1,166 @@
+//! What the faults are aimed at, and the record that the checker needs.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use rand::{SeedableRng, rngs::StdRng};
+use tempfile::TempDir;
+use tokio::time::sleep;
+use triage_operator::{api::Period, simulator::provider::Behaviour, store::Store};
+
+use crate::support::{Process, Relay, Rig, Server, recorded};
+
+pub const QUEUES: [&str; 3] = ["backlog", "default", "urgent"];
+pub const MODEL_AT_ONCE: u32 = 48;
+pub const MODEL_PER_MINUTE: u32 = 60_000;
+pub const ITEM_TIMEOUT: Duration = Duration::from_secs(1);
+const WORKERS: usize = 8;
+const SLOTS: u32 = 16;
+const TENANTS: i32 = 20;
+/// A run with no verdict for this long has lost something.
+const STUCK: Duration = Duration::from_secs(90);
+
+pub struct Seat {
+    pub process: Process,
+    pub relay: Relay,
+}
+
+pub struct World {
+    pub server: Server,
+    pub rig: Rig,
+    pub dice: StdRng,
+    pub seats: Vec<Seat>,
+    /// Each worker sends its seat's number as its API key.
+    keys: TempDir,
+    pub accepted: u32,
+    pub faults: BTreeMap<String, u32>,
+    /// When each queue's valve was about to get each value.
+    pub valves: Vec<(Instant, &'static str, u32)>,
+    /// The seat, and from when to when its worker was dead or frozen.
+    pub absences: Vec<(String, Instant, Instant)>,
+    pub took: Duration,
+}
+
+pub fn healthy() -> Behaviour {
+    recorded(Duration::from_millis(20))
+}
+
+impl World {
+    pub async fn start(seed: u64) -> Self {
+        let server = Server::start(&[]);
+        let mut rig = Rig::new(server.database().await, Behaviour { seed, ..healthy() }).await;
+        rig.change_model(|model| {
+            model.limits.concurrency = Some(MODEL_AT_ONCE);
+            model.limits.requests_per_minute = Some(MODEL_PER_MINUTE);
+        })
+        .await;
+        for (priority, queue) in (0..).zip(QUEUES) {
+            rig.queue(queue, |spec| {
+                spec.priority = priority;
+                spec.batch.item_timeout = Period(ITEM_TIMEOUT);
+                spec.retry.backoff = Period::millis(100);
+                spec.emergency_stop.probe_after = Period::millis(300);
+                spec.polling.busy = Period::millis(500);
+            })
+            .await;
+        }
+        let mut world = Self {
+            server,
+            rig,
+            dice: StdRng::seed_from_u64(seed),
+            seats: Vec::new(),
+            keys: TempDir::new().unwrap(),
+            accepted: 0,
+            faults: BTreeMap::new(),
+            valves: Vec::new(),
+            absences: Vec::new(),
+            took: Duration::ZERO,
+        };
+        for queue in QUEUES {
+            world.turn_valve(queue, 20).await;
+        }
+        world
+    }
+
+    pub fn start_worker(&self, seat: usize, relay: &Relay) -> Process {
+        let key = self.keys.path().join(seat.to_string());
+        if !key.exists() {
+            std::fs::write(&key, format!("seat-{seat}")).unwrap();
+        }
+        let mut command = self.rig.worker_command(QUEUES[seat % QUEUES.len()], SLOTS);
+        Process::start(
+            command
+                .arg("--api-key-file")
+                .arg(key)
+                .env("DATABASE_URL", &relay.url),
+        )
+    }
+
+    pub async fn turn_valve(&mut self, queue: &'static str, concurrency: u32) {
+        self.valves.push((Instant::now(), queue, concurrency));
+        self.rig
+            .queue(queue, |spec| spec.valve.concurrency = concurrency)
+            .await;
+    }
+
+    /// Faults follow one another until every incident is decided.
+    pub async fn run(mut self, incidents: u32) -> Self {
+        let began = Instant::now();
+        for seat in 0..WORKERS {
+            let relay = Relay::start(&self.rig.db.url).await;
+            self.seats.push(Seat {
+                process: self.start_worker(seat, &relay),
+                relay,
+            });
+        }
+        let feeder = tokio::spawn(feed(self.rig.db.store.clone(), incidents));
+        let (mut left, mut moved) = (0, Instant::now());
+        while moved.elapsed() < STUCK {
+            self.strike().await;
+            let fed = feeder.is_finished();
+            let now_left = self
+                .rig
+                .db
+                .count("(SELECT FROM triage.waiting UNION ALL SELECT FROM triage.running) work")
+                .await;
+            if fed && now_left == 0 {
+                break;
+            }
+            if now_left != left {
+                (left, moved) = (now_left, Instant::now());
+            }
+        }
+        feeder.await.unwrap();
+        self.accepted = incidents;
+        for seat in self.seats.drain(..) {
+            seat.process.terminate().await;
+        }
+        self.took = began.elapsed();
+        self
+    }
+}
+
+/// An application that enqueues throughout, and sends again whatever it has no answer for.
+async fn feed(store: Store, incidents: u32) {
+    const STEP: u32 = 500;
+    for first in (0..incidents).step_by(STEP as usize) {
+        let send = || {
+            sqlx::query(
+                "SELECT triage.enqueue(queue, 'tenant-' || n % $3, id, jsonb_build_object('title', '<<m:' || id || '>>',
+                            'log', (ARRAY['scheduled backup', 'mimikatz credential dump', 'vulnerability scanner'])[n / 3 % 3 + 1]))
+                 FROM generate_series($1, $2) n, LATERAL (SELECT ($4::text[])[n % 3 + 1] AS queue) q, concat(queue, '/', n) id",
+            )
+            .bind(first.cast_signed())
+            .bind((first + STEP).min(incidents).cast_signed() - 1)
+            .bind(TENANTS)
+            .bind(QUEUES)
+            .execute(store.pool())
+        };
+        while send().await.is_err() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        sleep(Duration::from_millis(400)).await;
+    }
+}

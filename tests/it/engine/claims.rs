@@ -1,0 +1,251 @@
+//! Leases, the valve and the order within a queue.
+
+use futures::future::join_all;
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use triage_operator::{
+    api::Period,
+    store::{Bottleneck, Ending, Exchange, Job},
+};
+
+use super::hand::{Hand, answered, ended, incidents, rig};
+use crate::support::{eventually, until};
+
+const EXPIRE: &str = "UPDATE triage.running SET lease_until = clock_timestamp()";
+
+#[tokio::test]
+async fn claims_at_the_same_moment_share_the_valve() {
+    let rig = rig(6, 100).await;
+    rig.db.enqueue("default", "a", 50).await;
+    let hands: Vec<_> = (0..8)
+        .map(|n| Hand::new(&rig, "default", &format!("w{n}")))
+        .collect();
+    let claimed = join_all(hands.iter().map(|hand| hand.claim(4))).await;
+    assert_eq!(claimed.concat().len(), 6);
+    let sample = rig.db.store.sample_queue("default").await.unwrap().unwrap();
+    assert_eq!((sample.waiting, sample.in_flight), (44, 6));
+    assert_eq!(sample.bottleneck(), Some(Bottleneck::Valve));
+    assert!(sample.explain().contains("spec.valve.concurrency"));
+}
+
+#[tokio::test]
+async fn a_lease_that_was_ended_cannot_write_a_verdict() {
+    let rig = rig(3, 100).await;
+    rig.db.enqueue("default", "a", 1).await;
+    let (frozen, other) = (
+        Hand::new(&rig, "default", "frozen"),
+        Hand::new(&rig, "default", "other"),
+    );
+    let stale = frozen.claim(1).await;
+    rig.db.execute(EXPIRE).await;
+    until("the lease is ended", async || {
+        other.claim(0).await;
+        rig.db.count("triage.running").await == 0
+    })
+    .await;
+
+    assert!(
+        frozen
+            .exchange(&answered(&stale), 0)
+            .await
+            .verdicts
+            .is_empty()
+    );
+    assert_eq!(rig.db.count("triage.verdict_log").await, 0);
+    assert_eq!(rig.db.count("triage.waiting").await, 1);
+}
+
+#[tokio::test]
+async fn a_lost_reply_costs_nothing_and_repeats_no_verdict() {
+    let rig = rig(3, 100).await;
+    rig.db.enqueue("default", "a", 2).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let first = hand.claim(1).await;
+    let never_heard_of = hand.exchange(&answered(&first), 1).await.jobs;
+
+    let again = Exchange {
+        outcomes: &answered(&first),
+        want: 1,
+        holding: Some(vec![first[0].lease]),
+        ..Exchange::default()
+    };
+    assert_eq!(
+        incidents(&hand.send(again).await.jobs),
+        incidents(&never_heard_of)
+    );
+    assert_eq!(rig.db.count("triage.verdict_log").await, 1);
+    assert_eq!(rig.db.count("triage.running WHERE attempts = 0").await, 1);
+}
+
+#[tokio::test]
+async fn retries_go_first_then_severity_and_age() {
+    let rig = rig(10, 100).await;
+    let add = async |name: &str, severity: &str| -> i64 {
+        rig.db
+            .scalar(&format!(
+                r#"SELECT triage.enqueue('default', 'a', '{name}', '{{"severity": "{severity}"}}')"#
+            ))
+            .await
+    };
+    let hand = Hand::new(&rig, "default", "w");
+    let retried = add("retried", "info").await;
+    let job = hand.claim(1).await.remove(0);
+    let (low, critical, aged) = (
+        add("low", "low").await,
+        add("critical", "critical").await,
+        add("aged", "info").await,
+    );
+    rig.db.execute(&format!("UPDATE triage.waiting SET rank = rank - interval '41 minutes' WHERE incident_id = {aged}")).await;
+
+    let jobs = hand
+        .exchange(&[ended(&job, Ending::Released)], 4)
+        .await
+        .jobs;
+    assert_eq!(incidents(&jobs), [retried, aged, critical, low]);
+}
+
+#[tokio::test]
+async fn tenants_take_turns() {
+    let rig = rig(1, 100).await;
+    for tenant in ["a", "b", "c", "d", "e", "f", "g"] {
+        rig.db
+            .enqueue("default", tenant, if tenant == "a" { 50 } else { 2 })
+            .await;
+    }
+    let hand = Hand::new(&rig, "default", "w");
+    let mut jobs = Vec::new();
+    for _ in 0..17 {
+        jobs = hand.exchange(&answered(&jobs), 1).await.jobs;
+    }
+    let order: String = rig
+        .db
+        .scalar("SELECT string_agg(tenant, '' ORDER BY id) FROM triage.verdict_log")
+        .await;
+    assert_eq!(order, "abcdefgabcdefgaa");
+}
+
+#[tokio::test]
+async fn a_tenant_whose_calls_hang_does_not_gather_the_slots() {
+    let rig = rig(4, 100).await;
+    rig.db.enqueue("default", "hangs", 50).await;
+    let quick = rig.db.enqueue("default", "quick", 50).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let mut jobs = Vec::new();
+    for _ in 0..10 {
+        jobs = hand.exchange(&answered(&jobs), 4).await.jobs;
+        jobs.retain(|job| quick.contains(&job.incident_id.unwrap()));
+        assert_eq!(jobs.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_pause_or_a_deleted_queue_starts_nothing_and_still_takes_verdicts() {
+    let rig = rig(3, 100).await;
+    rig.db.enqueue("default", "a", 3).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let jobs = hand.claim(1).await;
+    rig.queue("default", |spec| spec.valve.paused = true).await;
+    let reply = hand.exchange(&answered(&jobs), 3).await;
+    assert_eq!((reply.verdicts.len(), reply.jobs.len()), (1, 0));
+
+    rig.queue("default", |spec| spec.valve.paused = false).await;
+    let row = rig.db.store.queue("default").await.unwrap().unwrap();
+    rig.db.store.abandon_queue(&row).await.unwrap();
+    rig.db.enqueue("default", "a", 1).await;
+    assert!(hand.claim(3).await.is_empty());
+    rig.queue("default", |_| {}).await;
+    assert_eq!(hand.claim(3).await.len(), 3);
+}
+
+#[tokio::test]
+async fn whatever_happens_each_incident_ends_with_one_verdict_within_the_valve() {
+    use Ending::*;
+    for seed in 0..4 {
+        let rig = rig(5, 100).await;
+        rig.queue("default", |spec| {
+            spec.retry.max_attempts = 2;
+            spec.retry.backoff = Period::secs(0);
+            spec.emergency_stop.probe_after = Period::millis(10);
+        })
+        .await;
+        for tenant in ["a", "b", "c"] {
+            rig.db.enqueue("default", tenant, 15).await;
+        }
+        let mut dice = StdRng::seed_from_u64(seed);
+        let hand = Hand::new(&rig, "default", "w");
+        let mut held: Vec<Job> = Vec::new();
+        eventually("all are decided", async || {
+            for _ in 0..20 {
+                let endings = [
+                    Answered,
+                    Answered,
+                    Answered,
+                    Released,
+                    Refused,
+                    TooLarge,
+                    Malformed,
+                    Transient,
+                    Timeout,
+                    Unavailable,
+                ];
+                let mut outcomes = Vec::new();
+                held.retain(|job| {
+                    let finishes = dice.random_bool(0.5);
+                    outcomes
+                        .extend(finishes.then(|| ended(job, *endings.choose(&mut dice).unwrap())));
+                    // Some are reported twice.
+                    !finishes || dice.random_bool(0.2)
+                });
+                held.extend(hand.exchange(&outcomes, dice.random_range(0..8)).await.jobs);
+                assert!(rig.db.count("triage.running").await <= 5, "seed {seed}");
+            }
+            (rig.db.count("triage.verdicts").await == 45).then_some(())
+        })
+        .await;
+        assert_eq!(rig.db.count("triage.verdict_log").await, 45, "seed {seed}");
+        assert_eq!(rig.db.count("triage.waiting").await, 0, "seed {seed}");
+        assert_eq!(
+            rig.db
+                .count("triage.verdicts WHERE source = 'failure' AND verdict <> 'needs_review'")
+                .await,
+            0
+        );
+    }
+}
+
+#[tokio::test]
+async fn depth_is_counted_up_to_a_cap_and_estimated_beyond() {
+    let rig = rig(3, 100).await;
+    let depth = async || {
+        let sample = rig.db.store.sample_queue("default").await.unwrap().unwrap();
+        (sample.waiting, sample.estimated)
+    };
+    rig.flood("default", 7, 10_000).await;
+    assert_eq!(depth().await, (10_000, false));
+    rig.flood("default", 7, 30_000).await;
+    let (waiting, estimated) = depth().await;
+    assert!(
+        estimated && (38_000..42_000).contains(&waiting),
+        "{waiting}"
+    );
+}
+
+#[tokio::test]
+async fn evidence_is_bounded_and_names_every_rule() {
+    let rig = rig(3, 100).await;
+    rig.db
+        .execute(
+            "INSERT INTO triage.alerts (incident_id, tenant, fingerprint, format, event_time, severity, rule, title, payload)
+             SELECT 1, 'a', int4send(n), 'plain', now(), 2, 'rule-' || n % 100, '',
+                    repeat('x', CASE n WHEN 1 THEN 5000000 ELSE 20000 END)
+             FROM generate_series(1, 500) n",
+        )
+        .await;
+    let evidence = &rig.db.store.evidence(&[1], 8000).await.unwrap()[&1];
+    assert_eq!((evidence.total_alerts, evidence.rules.len()), (500, 100));
+    let loaded: usize = evidence
+        .samples
+        .iter()
+        .map(|sample| sample.payload.len())
+        .sum();
+    assert!(evidence.samples.len() > 1 && loaded < 2 << 20, "{loaded}");
+}

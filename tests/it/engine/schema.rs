@@ -1,0 +1,190 @@
+//! Migrations, ownership and the SQL interface.
+
+use futures::future::try_join_all;
+use sqlx::Executor;
+use triage_operator::{
+    api::TriageQueueSpec,
+    store::{Database, Error, Owner, Store},
+};
+
+use super::hand::{Hand, answered, incidents, rig};
+use crate::support::{Server, TestDb};
+
+#[tokio::test]
+async fn many_can_migrate_at_once_and_only_the_triage_schema_is_touched() {
+    let url = Server::shared().empty_database().await;
+    let store = Store::open(Database::at(&url), 2).unwrap();
+    assert!(matches!(store.check().await, Err(Error::NoSchema)));
+    try_join_all((0..8).map(|_| store.migrate())).await.unwrap();
+    store.check().await.unwrap();
+    let db = TestDb { url, store };
+    assert_eq!(
+        db.count("pg_class WHERE relnamespace = 'public'::regnamespace")
+            .await,
+        0
+    );
+}
+
+#[tokio::test]
+async fn a_binary_that_is_too_old_says_so() {
+    let db = TestDb::new().await;
+    db.execute("INSERT INTO triage.migrations VALUES (9999, 'newer', now(), true, '', 0)")
+        .await;
+    for error in [db.store.check().await, db.store.migrate().await] {
+        assert!(error.unwrap_err().to_string().contains("too old"));
+    }
+}
+
+#[tokio::test]
+async fn a_stale_writer_and_another_owner_are_refused() {
+    let store = TestDb::new().await.store;
+    let (ours, theirs, spec) = (
+        Owner::namespace("soc"),
+        Owner::namespace("restored"),
+        TriageQueueSpec::new("main"),
+    );
+    let first = store
+        .put_queue(&ours, "q", &spec, None, None)
+        .await
+        .unwrap();
+    let second = store
+        .put_queue(&ours, "q", &spec, None, Some(first))
+        .await
+        .unwrap();
+    assert!(matches!(
+        store.put_queue(&ours, "q", &spec, None, Some(first)).await,
+        Err(Error::Stale(_))
+    ));
+
+    let refusal = store
+        .put_queue(&theirs, "q", &spec, None, Some(second))
+        .await
+        .unwrap_err();
+    assert!(
+        refusal
+            .to_string()
+            .contains("triage adopt --namespace restored"),
+        "{refusal}"
+    );
+    assert_eq!(store.adopt(&theirs).await.unwrap(), 1);
+    let adopted = store.queue("q").await.unwrap().unwrap().version;
+    store
+        .put_queue(&theirs, "q", &spec, None, Some(adopted))
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn enqueue_is_idempotent_and_a_changed_payload_opens_a_follow_up() {
+    let rig = rig(3, 100).await;
+    let enqueue = async |queue: &str, tenant: &str, payload: &str| {
+        let call =
+            sqlx::query_scalar::<_, i64>("SELECT triage.enqueue($1, $2, 'INC-1', $3::jsonb)");
+        call.bind(queue)
+            .bind(tenant)
+            .bind(payload)
+            .fetch_one(rig.db.store.pool())
+            .await
+    };
+    let first = enqueue("default", "a", r#"{"x": 1, "y": 2}"#)
+        .await
+        .unwrap();
+    assert_eq!(
+        enqueue("default", "a", r#"{"y":2,"x":1}"#).await.unwrap(),
+        first
+    );
+    assert_ne!(
+        enqueue("default", "b", r#"{"x": 1, "y": 2}"#)
+            .await
+            .unwrap(),
+        first
+    );
+    let changed = enqueue("default", "a", r#"["not an object"]"#)
+        .await
+        .unwrap();
+    assert_eq!(
+        rig.db
+            .scalar::<i64>(&format!(
+                "SELECT follows FROM triage.incidents WHERE id = {changed}"
+            ))
+            .await,
+        first
+    );
+    assert!(
+        enqueue("nowhere", "a", "{}")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains(r#"unknown queue "nowhere""#)
+    );
+    assert!(
+        enqueue("default", "", "{}")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("tenant must be")
+    );
+    assert_eq!(rig.db.count("triage.waiting").await, 3);
+}
+
+#[tokio::test]
+async fn an_open_application_transaction_delays_no_other_incident() {
+    let rig = rig(3, 100).await;
+    let mut application = rig.db.store.connect_alone().await.unwrap();
+    application
+        .execute("BEGIN; SELECT triage.enqueue('default', 'a', 'open', '{}')")
+        .await
+        .unwrap();
+
+    let others = rig.db.enqueue("default", "a", 2).await;
+    rig.queue("default", |spec| spec.valve.concurrency = 4)
+        .await;
+    let hand = Hand::new(&rig, "default", "w");
+    let jobs = hand.claim(4).await;
+    assert_eq!(incidents(&jobs), others);
+    hand.exchange(&answered(&jobs), 0).await;
+    application.execute("ROLLBACK").await.unwrap();
+
+    assert_eq!(rig.db.count("triage.incidents").await, 2);
+    let row = "SELECT concat_ws(' ', tenant, queue, severity, verdict, rationale, source, model, attempts) FROM triage.verdicts LIMIT 1";
+    assert_eq!(
+        rig.db.scalar::<String>(row).await,
+        "a default medium benign Routine. model by-hand 1"
+    );
+}
+
+#[tokio::test]
+async fn errors_name_their_cause_and_never_the_password() {
+    let url = TestDb::new().await.url;
+    let mut wrong = url::Url::parse(&url).unwrap();
+    wrong.set_password(Some("hunter2")).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let store = Store::open(
+        Database {
+            url_file: Some(file.path().into()),
+            ..Database::default()
+        },
+        1,
+    )
+    .unwrap();
+    for (text, cause) in [
+        (wrong.as_str(), "password authentication failed"),
+        (
+            "mysql://root:hunter2@localhost/db",
+            "must begin with postgres://",
+        ),
+        ("postgres://u:hunter2@localhost:port/db", "is not valid"),
+    ] {
+        std::fs::write(&file, text).unwrap();
+        let error = store.check().await.unwrap_err().to_string();
+        assert!(
+            error.contains(cause) && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+    std::fs::write(&file, format!("{url}\n")).unwrap();
+    crate::support::until("the pool follows the file", async || {
+        store.queues().await.is_ok()
+    })
+    .await;
+}

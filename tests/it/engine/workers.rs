@@ -1,0 +1,225 @@
+//! Real worker processes against a provider that works.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use triage_operator::{
+    api::{BatchMode, Calls, Period},
+    simulator::provider::Behaviour,
+};
+
+use crate::support::{Process, Relay, Rig, TestDb, recorded, until};
+
+async fn rig(latency_millis: u64, valve: u32) -> Rig {
+    let rig = Rig::new(
+        TestDb::new().await,
+        recorded(Duration::from_millis(latency_millis)),
+    )
+    .await;
+    rig.queue("default", |spec| {
+        spec.valve.concurrency = valve;
+        spec.retry.backoff = Period::millis(10);
+    })
+    .await;
+    rig
+}
+
+async fn until_in_flight(rig: &Rig, calls: u32) {
+    until("the calls are in flight", async || {
+        rig.provider.stats().in_flight == calls
+    })
+    .await;
+}
+
+async fn assert_one_model_verdict_each(rig: &Rig, incidents: i64) {
+    rig.until_drained().await;
+    assert_eq!(rig.db.count("triage.verdict_log").await, incidents);
+    assert_eq!(
+        rig.db
+            .count("triage.verdicts WHERE source = 'model' AND simulated")
+            .await,
+        incidents
+    );
+}
+
+#[tokio::test]
+async fn four_processes_share_one_valve_and_follow_its_changes() {
+    let rig = rig(200, 6).await;
+    let _workers = rig.workers("default", 4, 4);
+    rig.db.enqueue("default", "a", 60).await;
+    assert_one_model_verdict_each(&rig, 60).await;
+    assert_eq!(rig.provider.stats().peak_in_flight, 6);
+
+    rig.queue("default", |spec| spec.valve.concurrency = 12)
+        .await;
+    rig.db.enqueue("default", "a", 120).await;
+    assert_one_model_verdict_each(&rig, 180).await;
+    let stats = rig.provider.stats();
+    assert_eq!(
+        (stats.peak_in_flight, stats.calls, stats.abandoned),
+        (12, 180, 0)
+    );
+    assert_eq!(
+        rig.db
+            .count("triage.batches WHERE started > 10 OR answered <> started")
+            .await,
+        0
+    );
+    let kept = "triage.verdict_log v JOIN triage.instructions i ON i.hash = v.instructions_hash
+                WHERE prompt LIKE '%Failed login%' AND reply LIKE '%verdict%' AND input_tokens > 0";
+    assert_eq!(rig.db.count(kept).await, 180);
+}
+
+#[tokio::test]
+async fn a_barrier_batch_starts_only_after_the_last_one_ended() {
+    let rig = rig(30, 8).await;
+    rig.queue("default", |spec| {
+        spec.batch.mode = BatchMode::Barrier;
+        spec.batch.size = 6;
+        spec.polling.busy = Period::millis(100);
+    })
+    .await;
+    rig.db.enqueue("default", "a", 20).await;
+    let _worker = rig.workers("default", 1, 4);
+    assert_one_model_verdict_each(&rig, 20).await;
+    let sizes: Vec<i32> = rig
+        .db
+        .scalar("SELECT array_agg(started ORDER BY id) FROM triage.batches")
+        .await;
+    assert_eq!(sizes, [6, 6, 6, 2]);
+    let early = "triage.batches a JOIN triage.batches b ON b.id > a.id WHERE b.opened_at < a.last_finished_at + interval '100 ms'";
+    assert_eq!(rig.db.count(early).await, 0);
+}
+
+#[tokio::test]
+async fn what_a_batch_did_not_start_by_its_deadline_is_no_failure() {
+    let rig = rig(100, 1).await;
+    rig.queue("default", |spec| spec.batch.deadline = Period::millis(10))
+        .await;
+    rig.db.enqueue("default", "a", 4).await;
+    let _worker = rig.workers("default", 1, 4);
+    assert_one_model_verdict_each(&rig, 4).await;
+    assert_eq!(
+        rig.db
+            .count("triage.batches WHERE started = 1 AND failed = 0")
+            .await,
+        4
+    );
+}
+
+#[tokio::test]
+async fn polling_finds_work_that_came_with_no_hint() {
+    let rig = rig(0, 3).await;
+    rig.queue("default", |spec| spec.polling.idle = Period::millis(200))
+        .await;
+    rig.db.execute("CREATE OR REPLACE FUNCTION triage.wake(queue text, why text) RETURNS void LANGUAGE sql AS ''").await;
+    let _worker = rig.workers("default", 1, 4);
+    rig.until_listening(1).await;
+    rig.db.enqueue("default", "a", 2).await;
+    assert_one_model_verdict_each(&rig, 2).await;
+}
+
+#[tokio::test]
+async fn on_sigterm_a_worker_finishes_what_it_holds_and_takes_nothing_new() {
+    let rig = rig(3000, 2).await;
+    rig.db.enqueue("default", "a", 20).await;
+    let worker = rig.workers("default", 1, 4).remove(0);
+    until_in_flight(&rig, 2).await;
+    assert!(worker.terminate().await.success());
+    assert_eq!(
+        (
+            rig.db.count("triage.verdicts").await,
+            rig.db.count("triage.running").await
+        ),
+        (2, 0)
+    );
+    assert_eq!(rig.provider.stats().calls, 2);
+}
+
+#[tokio::test]
+async fn a_killed_worker_loses_nothing_and_a_frozen_one_writes_no_second_verdict() {
+    let rig = rig(0, 4).await;
+    rig.queue("default", |spec| spec.batch.item_timeout = Period::secs(3))
+        .await;
+    rig.provider.set(recorded(Duration::from_millis(1500)));
+    rig.db.enqueue("default", "a", 4).await;
+    let mut doomed = rig.workers("default", 2, 2);
+    until_in_flight(&rig, 4).await;
+    doomed[0].signal(Signal::SIGKILL);
+    doomed[1].signal(Signal::SIGSTOP);
+
+    rig.provider.set(Behaviour::default());
+    let _relief = rig.workers("default", 1, 4);
+    assert_one_model_verdict_each(&rig, 4).await;
+    assert_eq!(
+        rig.db
+            .count("triage.attempts WHERE outcome = 'lease_lost'")
+            .await,
+        4
+    );
+    doomed[1].signal(Signal::SIGCONT);
+    assert!(doomed.remove(1).terminate().await.success());
+    assert_one_model_verdict_each(&rig, 4).await;
+}
+
+#[tokio::test]
+async fn answers_are_kept_while_the_database_is_away() {
+    let rig = rig(500, 3).await;
+    let relay = Relay::start(&rig.db.url).await;
+    rig.db.enqueue("default", "a", 6).await;
+    let _worker = Process::start(
+        rig.worker_command("default", 4)
+            .env("DATABASE_URL", &relay.url),
+    );
+    until_in_flight(&rig, 3).await;
+    relay.stall(true);
+    until_in_flight(&rig, 0).await;
+    relay.cut();
+    relay.stall(false);
+    assert_one_model_verdict_each(&rig, 6).await;
+    assert_eq!(rig.provider.stats().calls, 6);
+}
+
+#[tokio::test]
+async fn the_first_of_two_calls_is_not_repeated_when_the_second_fails() {
+    let rig = rig(1000, 1).await;
+    rig.queue("default", |spec| {
+        spec.prompt.calls = Calls::VerdictThenRationale;
+        spec.emergency_stop.probe_after = Period::millis(50);
+    })
+    .await;
+    rig.db.enqueue("default", "a", 1).await;
+    let _worker = rig.workers("default", 1, 4);
+    until_in_flight(&rig, 1).await;
+    rig.provider.set(Behaviour {
+        outage: true,
+        ..recorded(Duration::ZERO)
+    });
+    until("the second call fails", async || {
+        rig.provider.stats().failed > 1
+    })
+    .await;
+    rig.provider.set(recorded(Duration::ZERO));
+
+    assert_one_model_verdict_each(&rig, 1).await;
+    assert_eq!(
+        rig.provider
+            .calls()
+            .iter()
+            .filter(|call| call.marker.is_some())
+            .count(),
+        3
+    );
+    assert_eq!(
+        rig.db
+            .count("triage.verdicts WHERE rationale <> '' AND attempts = 1")
+            .await,
+        1
+    );
+    assert_eq!(
+        rig.db
+            .scalar::<i64>("SELECT starts FROM triage.model_state")
+            .await as u64,
+        rig.provider.stats().calls
+    );
+}
