@@ -1,6 +1,7 @@
 //! `make bench`: real processes and a real Postgres, counted at the provider.
 
 mod engine;
+mod ingest;
 mod quota;
 pub mod report;
 #[path = "../tests/it/support/mod.rs"]
@@ -45,6 +46,7 @@ enum Group {
     Engine,
     Depth,
     Snapshot,
+    Ingest,
 }
 
 #[tokio::main]
@@ -65,6 +67,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Group::Fairness => quota::fairness().await,
             Group::Engine => engine::speed(&options).await?,
             Group::Depth => engine::depth(&options).await,
+            Group::Ingest => ingest::run().await?,
             Group::Snapshot => engine::snapshot().await,
         });
     }
