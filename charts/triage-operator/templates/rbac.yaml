@@ -38,10 +38,8 @@ rules:
     verbs: [update]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch, update]
-  - apiGroups: [apps]
-    resources: [deployments/scale]
-    verbs: [get, patch, update]
+    {{- /* Some clusters require delete to change an owner, as when a queue is restored. */}}
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]
