@@ -71,7 +71,7 @@ struct Selection {
 
 #[derive(clap::Args)]
 struct Target {
-    /// How long to wait for the change to be in force
+    /// How long to wait for the operator to confirm the change
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Duration,
     #[arg(short, long, value_enum, default_value_t)]
@@ -226,7 +226,7 @@ impl Target {
             self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some();
         if self.database.is_given() && !names_cluster {
             let valves = Valves::local(open_store(self.database.clone()).await?);
-            return Ok((valves.with_patience(self.timeout), None));
+            return Ok((valves, None));
         }
         let config = self.cluster().await.context(
             "cannot find the cluster (for the queues of `triage run`, set DATABASE_URL)",

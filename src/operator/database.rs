@@ -15,6 +15,7 @@ pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
 const CALL_TIMEOUT: Duration = Duration::from_secs(6);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 const QUERY_CANCELED: &str = "57014";
+const DATA_EXCEPTION: &str = "22";
 
 pub async fn bounded<T>(call: impl Future<Output = store::Result<T>>) -> store::Result<T> {
     within(CALL_TIMEOUT, call).await
@@ -28,8 +29,15 @@ async fn within<T>(
     timeout(limit, call).await.unwrap_or_else(silent)
 }
 
+fn has_code(error: &store::Error, prefix: &str) -> bool {
+    let store::Error::Query(sqlx::Error::Database(cause)) = error else {
+        return false;
+    };
+    cause.code().is_some_and(|code| code.starts_with(prefix))
+}
+
 fn is_stuck(error: &store::Error) -> bool {
-    matches!(error, store::Error::Query(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(QUERY_CANCELED))
+    has_code(error, QUERY_CANCELED)
 }
 
 impl From<store::Error> for Fault {
@@ -38,6 +46,12 @@ impl From<store::Error> for Fault {
             _ if is_stuck(&error) => Self::database(format!(
                 "a query did not finish in {STATEMENT_TIMEOUT:?}: the database is overloaded, or another session holds a lock"
             )),
+            _ if has_code(&error, DATA_EXCEPTION) => Self::new(
+                "SettingsRefused",
+                format!(
+                    "Postgres cannot store these settings. Look for a NUL character in them: {error}"
+                ),
+            ),
             store::Error::OwnedElsewhere { .. } => {
                 Self::new(Self::OWNED_ELSEWHERE, error.to_string())
             }

@@ -76,10 +76,8 @@ impl Cluster {
             ..PatchParams::default()
         };
         for name in names {
-            answered(patience, async {
-                Ok(self.0.patch(name, &params, &Patch::Merge(&patch)).await?)
-            })
-            .await?;
+            answered(async { Ok(self.0.patch(name, &params, &Patch::Merge(&patch)).await?) })
+                .await?;
         }
 
         let deadline = Instant::now() + patience;
@@ -87,7 +85,7 @@ impl Cluster {
         loop {
             let mut obstacles = Vec::new();
             for name in pending {
-                let object = answered(patience, async { Ok(self.0.get(name).await?) }).await?;
+                let object = answered(async { Ok(self.0.get(name).await?) }).await?;
                 obstacles.extend(obstacle(object, change).map(|cause| (name, cause)));
             }
             pending = obstacles.iter().map(|(name, _)| *name).collect();

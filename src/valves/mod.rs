@@ -17,6 +17,7 @@ use crate::{
     store::{self, Store},
 };
 
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
@@ -150,7 +151,7 @@ impl Valves {
         }
     }
 
-    /// How long a change may take to come into force before that is an error.
+    /// How long the operator may take to confirm a change.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
@@ -167,7 +168,7 @@ impl Valves {
                 Backend::Local(local) => local.queues().await,
             }
         };
-        let mut queues = answered(self.patience, listing).await?;
+        let mut queues = answered(listing).await?;
         queues.sort_by(|a, b| (b.priority, &a.name).cmp(&(a.priority, &b.name)));
         let highest = queues.first().map(|queue| queue.priority);
         for queue in &mut queues {
@@ -223,18 +224,18 @@ impl Valves {
         }
         match &self.backend {
             Backend::Cluster(cluster) => cluster.change(names, change, self.patience).await,
-            Backend::Local(local) => answered(self.patience, local.change(names, change)).await,
+            Backend::Local(local) => answered(local.change(names, change)).await,
         }
     }
 }
 
-async fn answered<T>(patience: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+async fn answered<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let silence = |_| {
         Err(Error::Unavailable(format!(
-            "no answer in {patience:?}, so nothing is confirmed"
+            "no answer in {REQUEST_TIMEOUT:?}, so nothing is confirmed"
         )))
     };
-    tokio::time::timeout(patience, call)
+    tokio::time::timeout(REQUEST_TIMEOUT, call)
         .await
         .unwrap_or_else(silence)
 }

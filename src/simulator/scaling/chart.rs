@@ -50,13 +50,17 @@ fn panel(
         .margin_right(16)
         .x_label_area_size(32)
         .y_label_area_size(44)
-        .build_cartesian_2d(0.0..seconds as f64 / 60.0, 0..top + top / 20 + 1)?;
+        .build_cartesian_2d(
+            0.0..seconds as f64 / 60.0,
+            0.0..f64::from(top.max(5)) * 1.05,
+        )?;
     (chart.configure_mesh())
         .max_light_lines(0)
         .bold_line_style(BLACK.mix(0.08))
         .x_desc("minutes")
         .x_label_formatter(&|minutes| format!("{minutes:.0}"))
         .y_labels(6)
+        .y_label_formatter(&|count| format!("{count:.0}"))
         .draw()?;
 
     let step = seconds.div_ceil(POINTS);
@@ -69,7 +73,7 @@ fn panel(
             .map(|(index, chunk)| {
                 (
                     (index * step) as f64 / 60.0,
-                    chunk.iter().map(value).max().unwrap_or_default(),
+                    f64::from(chunk.iter().map(value).max().unwrap_or_default()),
                 )
             });
         (chart.draw_series(LineSeries::new(points, style))?)
