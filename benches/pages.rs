@@ -16,14 +16,14 @@ const SIZES: [u32; 2] = [10_000, 1_000_000];
 const ROUNDS: usize = 31;
 const TOKEN: &str = "only-for-this-benchmark";
 
-const PAGES: [(&str, &[&str]); 12] = [
+const PAGES: [(&str, &[&str]); 13] = [
     (
         "queues",
         &[
             "queues",
             "history?hours=3",
             "models",
-            "batches?limit=20",
+            "batches?limit=8",
             "tenants",
         ],
     ),
@@ -50,6 +50,7 @@ const PAGES: [(&str, &[&str]); 12] = [
     ("one incident", &["incidents/102"]),
     ("agreement", &["agreement"]),
     ("actions", &["actions"]),
+    ("rejected records", &["rejected"]),
 ];
 
 pub async fn run() -> Result<Vec<Row>> {

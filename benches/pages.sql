@@ -31,6 +31,9 @@ FROM triage.verdict_log;
 INSERT INTO triage.batches (queue, worker, mode, started, finished, answered, opened_at, last_finished_at)
 SELECT queue, 'pod/1', 'Rolling', 10, 10, 10, decided_at, decided_at FROM triage.verdict_log WHERE id % 10 = 0;
 
+INSERT INTO triage.rejected (tenant, fingerprint, source, line, reason, text)
+SELECT tenant, int8send(id), 'bench', 1, 'invalid JSON', '{"torn' FROM triage.incidents WHERE id % 101 = 0;
+
 -- The operator keeps a day of these, however many incidents there are.
 INSERT INTO triage.queue_history (queue, at, waiting, in_flight, replicas, verdicts_total, throttled_total)
 SELECT name, now() - step * interval '10 seconds', step, 3, 1, 8640 - step, 0

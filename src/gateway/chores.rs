@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use tokio::time::sleep;
+use anyhow::{Context, Result};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::App;
@@ -18,6 +18,8 @@ const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 /// Leaves the database to triage for most of the time, however much there is to remove.
 const BETWEEN_STEPS: Duration = Duration::from_millis(50);
 const REJECTED_STEP: u32 = 500;
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+const LAST_CALL: Duration = Duration::from_secs(3);
 
 pub async fn run(
     app: &App,
@@ -35,7 +37,34 @@ pub async fn run(
         )
     };
     shutdown.run_until_cancelled(chores).await;
+    if !matches!(
+        timeout(LAST_CALL, flush(&app.store, receivers)).await,
+        Ok(Ok(()))
+    ) {
+        tracing::info!("leaving some verdicts for the next gateway to deliver");
+    }
     couriers.finish().await;
+}
+
+/// A connection can die without a word, and a loop that waited on it would never go round again.
+pub async fn unstuck<T, E: Into<anyhow::Error>>(
+    step: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    let result = timeout(STUCK_AFTER, step)
+        .await
+        .context("the database does not answer")?;
+    result.map_err(Into::into)
+}
+
+/// `triage run --until-empty` stops right after its last verdicts, which should still go out.
+async fn flush(store: &Store, receivers: &Watched<Receiver>) -> Result<()> {
+    while store.publish_verdicts().await? {}
+    for receiver in receivers.current().iter() {
+        while store.has_deliveries_due(&receiver.name).await? {
+            sleep(BETWEEN_STEPS).await;
+        }
+    }
+    Ok(())
 }
 
 async fn reread<T: Entry>(file: &Watched<T>) {
@@ -57,7 +86,7 @@ async fn publish(store: &Store, receivers: &Watched<Receiver>, couriers: &mut Co
             couriers.serve(receivers.current()).await?;
             anyhow::Ok(store.publish_verdicts().await?)
         };
-        match step.await {
+        match unstuck(step).await {
             Ok(true) => {}
             Ok(false) => sleep(PUBLISH_EVERY).await,
             Err(error) => {
@@ -81,12 +110,12 @@ async fn expire(store: &Store, retention: Option<Duration>) {
 }
 
 async fn expire_all(store: &Store, keep: Duration) -> Result<i64> {
-    while store.expire_rejected(keep, REJECTED_STEP).await? > 0 {
+    while unstuck(store.expire_rejected(keep, REJECTED_STEP)).await? > 0 {
         sleep(BETWEEN_STEPS).await;
     }
     let (mut after, mut removed) = (0, 0);
     loop {
-        let step = store.expire_incidents(keep, after).await?;
+        let step = unstuck(store.expire_incidents(keep, after)).await?;
         removed += i64::from(step.removed);
         let Some(reached) = step.reached else {
             return Ok(removed);

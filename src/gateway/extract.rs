@@ -2,13 +2,16 @@
 
 use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
-use axum::body::{Bytes, to_bytes};
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::{StatusCode, Uri, request::Parts};
+use futures::TryStreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 use utoipa::IntoParams;
 
+use super::App;
 use super::error::{ApiError, ApiResult};
 
 /// An incident of 1 MiB, and the fields around it.
@@ -105,11 +108,11 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segment
 /// A JSON body, whatever its content type: `curl -d` sends that of a form.
 pub struct Payload<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
+impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        let bytes = read_body(request, MOST_BODY_BYTES).await?;
+    async fn from_request(request: Request, app: &App) -> ApiResult<Self> {
+        let (bytes, _) = read_body(request, MOST_BODY_BYTES, &app.large_bodies).await?;
         let text = String::from_utf8_lossy(&bytes);
         match axum::Json::from_bytes(text.trim_start_matches('\u{feff}').as_bytes()) {
             Ok(axum::Json(value)) => Ok(Self(value)),
@@ -118,14 +121,33 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
     }
 }
 
-pub async fn read_body(request: Request, most: usize) -> ApiResult<Bytes> {
-    to_bytes(request.into_body(), most).await.map_err(|error| {
-        if error.to_string().contains("length limit") {
-            too_large(most)
-        } else {
-            ApiError::bad_request(format!("the body broke off: {error}"))
+/// A large body waits its turn, and holds the permit. Small ones never wait behind a slow upload.
+pub async fn read_body(
+    request: Request,
+    most: usize,
+    turns: &Semaphore,
+) -> ApiResult<(Bytes, Option<SemaphorePermit<'_>>)> {
+    if request.body().size_hint().lower() > most as u64 {
+        return Err(too_large(most));
+    }
+    let mut chunks = request.into_body().into_data_stream();
+    let (mut body, mut turn) = (Vec::new(), None);
+    let broken = |error| {
+        ApiError::new(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body broke off: {error}"),
+        )
+    };
+    while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > most {
+            return Err(too_large(most));
         }
-    })
+        if body.len() > MOST_BODY_BYTES && turn.is_none() {
+            turn = turns.acquire().await.ok();
+        }
+    }
+    Ok((body.into(), turn))
 }
 
 pub fn too_large(most: usize) -> ApiError {

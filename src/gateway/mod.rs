@@ -31,9 +31,10 @@ pub use openapi::document as openapi;
 use tokens::Token;
 use watched::Watched;
 
+const LARGE_BODIES: usize = 3;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// Under Kubernetes' default grace period of 30 s.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Gateway")]
@@ -68,8 +69,8 @@ struct App {
     valves: Valves,
     tokens: Arc<Watched<Token>>,
     local_token: Option<Token>,
-    /// One permit for each byte of alerts that may be in memory.
-    alert_memory: Arc<Semaphore>,
+    /// Bounds the memory that request bodies take.
+    large_bodies: Arc<Semaphore>,
 }
 
 /// Serves until `shutdown`, then lets the requests and deliveries in flight end.
@@ -86,7 +87,7 @@ pub async fn serve(
         valves,
         tokens: Arc::new(Watched::open(config.tokens_file).await?),
         local_token: config.local_token.map(Token::local),
-        alert_memory: Arc::new(Semaphore::new(routes::ALERT_MEMORY)),
+        large_bodies: Arc::new(Semaphore::new(LARGE_BODIES)),
     };
     if app.tokens.current().is_empty() && app.local_token.is_none() {
         tracing::warn!("no tokens are configured, so nothing is let in");

@@ -3,7 +3,7 @@
 use std::io::{self, Cursor, Read};
 
 use axum::Json;
-use axum::body::{Bytes, HttpBody};
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header::CONTENT_ENCODING};
 use flate2::read::MultiGzDecoder;
@@ -19,7 +19,6 @@ use crate::ingest::{self, Options, Report, TenantSource};
 use crate::store::intake::{RejectedRow, check_tenant};
 
 const MOST_BYTES: usize = 32 << 20;
-pub const ALERT_MEMORY: usize = 3 * MOST_BYTES;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Deserialize, IntoParams)]
@@ -62,16 +61,7 @@ pub async fn post_alerts(
         }
     };
     check_encoding(&request)?;
-    let length = request
-        .body()
-        .size_hint()
-        .upper()
-        .unwrap_or(MOST_BYTES as u64);
-    if length > MOST_BYTES as u64 {
-        return Err(too_large(MOST_BYTES));
-    }
-    let _memory = app.alert_memory.acquire_many(length as u32).await;
-    let body = read_body(request, MOST_BYTES).await?;
+    let (body, _turn) = read_body(request, MOST_BYTES, &app.large_bodies).await?;
     if body.starts_with(&GZIP_MAGIC) && inflates_past_limit(body.clone()).await {
         return Err(too_large(MOST_BYTES));
     }

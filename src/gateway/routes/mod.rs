@@ -12,7 +12,6 @@ mod verdicts;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::App;
-pub use intake::ALERT_MEMORY;
 
 pub fn all() -> OpenApiRouter<App> {
     OpenApiRouter::new()

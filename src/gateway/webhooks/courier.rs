@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Receiver;
+use crate::gateway::chores::unstuck;
 use crate::gateway::metrics::{WEBHOOK_BACKLOG, WEBHOOK_DELIVERIES};
 use crate::store::Store;
 use crate::store::review::Delivery;
@@ -39,12 +40,12 @@ impl Courier {
         let mut failed_rounds = 0;
         let mut measure_at = Instant::now();
         while !stop.is_cancelled() {
-            let round = self.round().await.unwrap_or_else(|error| {
+            let round = unstuck(self.round()).await.unwrap_or_else(|error| {
                 tracing::warn!(receiver = name, %error, "cannot use the outbox");
                 Round::Failed
             });
             if Instant::now() >= measure_at
-                && let Ok(backlog) = self.store.outbox_backlog(name).await
+                && let Ok(backlog) = unstuck(self.store.outbox_backlog(name)).await
             {
                 WEBHOOK_BACKLOG.with_label_values(&[name]).set(backlog);
                 measure_at = Instant::now() + MEASURE_EVERY;

@@ -127,6 +127,18 @@ impl Store {
         Ok(())
     }
 
+    /// Whether anything could be sent to a receiver now, or has not been looked at for it yet.
+    pub async fn has_deliveries_due(&self, receiver: &str) -> sqlx::Result<bool> {
+        sqlx::query_scalar(
+            "SELECT EXISTS (SELECT FROM triage.outbox WHERE receiver = $1 AND due_at <= now())
+                 OR EXISTS (SELECT FROM triage.receivers
+                            WHERE name = $1 AND position < (SELECT max(position) FROM triage.feed))",
+        )
+        .bind(receiver)
+        .fetch_one(self.pool())
+        .await
+    }
+
     /// Deliveries owed to a receiver, counted up to a cap.
     pub async fn outbox_backlog(&self, receiver: &str) -> sqlx::Result<i64> {
         sqlx::query_scalar(

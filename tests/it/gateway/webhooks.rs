@@ -87,3 +87,18 @@ async fn a_retry_keeps_its_id_and_cannot_arrive_after_the_override() {
         "{tries:?}"
     );
 }
+
+#[tokio::test]
+async fn the_last_verdicts_go_out_before_the_gateway_ends() {
+    let site = Site::new().await;
+    let receiver = Receiver::start(Health::Up).await;
+    site.write("webhooks.yaml", &json!([receiver.entry("soar")]));
+    let gateway = site.gateway().await;
+    until("it is registered", async || {
+        site.db.count("triage.receivers").await == 1
+    })
+    .await;
+    site.decided("acme", "benign", 3).await;
+    assert!(gateway.process.terminate().await.success());
+    assert_eq!(receiver.log().accepted.len(), 3);
+}
