@@ -31,11 +31,10 @@ pub enum Role {
 }
 
 /// It has no `Debug`, so that the secret cannot reach a log.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Token {
     pub name: String,
-    #[serde(skip_serializing)]
     token: String,
     pub roles: Vec<Role>,
     /// The only tenant whose data it can read or write.

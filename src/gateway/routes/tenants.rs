@@ -9,15 +9,19 @@ use crate::gateway::audit::logged;
 use crate::gateway::auth::{Observer, Operator, Reader};
 use crate::gateway::error::ApiResult;
 use crate::gateway::extract::{Params, Payload};
-use crate::gateway::tokens::Token;
+use crate::gateway::tokens::{Role, Token};
 use crate::ingest;
 use crate::store::intake::check_tenant;
 use crate::store::review::TenantWork;
 
 #[derive(Serialize, ToSchema)]
 pub struct Me {
-    #[serde(flatten)]
-    token: Token,
+    name: String,
+    roles: Vec<Role>,
+    /// The tenant that it is bound to.
+    tenant: Option<String>,
+    /// The queues that it is bound to.
+    queues: Option<Vec<String>>,
     version: &'static str,
     /// Whether valves change a TriageQueue, or the settings of a `triage run`.
     cluster: bool,
@@ -28,7 +32,10 @@ pub struct Me {
     responses((status = OK, body = Me, description = "The token, without its secret.")))]
 pub async fn who_am_i(State(app): State<App>, token: Token) -> Json<Me> {
     Json(Me {
-        token,
+        name: token.name,
+        roles: token.roles,
+        tenant: token.tenant,
+        queues: token.queues,
         version: env!("CARGO_PKG_VERSION"),
         cluster: app.valves.in_cluster(),
     })

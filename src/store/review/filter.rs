@@ -1,9 +1,10 @@
 //! What incidents and verdicts are filtered by, in a URL as on the command line.
 
-use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer, de::Error};
 use utoipa::IntoParams;
 
+use crate::api::parse_moment;
 use crate::incident::{Severity, Verdict};
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams, clap::Args)]
@@ -25,12 +26,12 @@ pub struct Filter {
     #[param(value_type = Option<String>)]
     pub severity: Option<Severity>,
     /// From this time on: RFC 3339, a date in UTC, or an age such as 24h
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     #[serde(deserialize_with = "some_moment")]
     #[param(value_type = Option<String>)]
     pub since: Option<DateTime<Utc>>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     #[serde(deserialize_with = "some_moment")]
     #[param(value_type = Option<String>)]
     pub until: Option<DateTime<Utc>>,
@@ -41,26 +42,8 @@ fn by_name<T: for<'de> Deserialize<'de>>(name: &str) -> serde_json::Result<T> {
     serde_json::from_value(name.into())
 }
 
-fn moment(text: &str) -> Result<DateTime<Utc>, String> {
-    let date = || {
-        Some(
-            text.parse::<NaiveDate>()
-                .ok()?
-                .and_time(NaiveTime::MIN)
-                .and_utc(),
-        )
-    };
-    let age = || {
-        let age = TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?;
-        Utc::now().checked_sub_signed(age)
-    };
-    (text.parse().ok().or_else(date).or_else(age)).ok_or_else(|| {
-        format!("{text:?} is not a time such as 2026-01-31T12:00:00Z, 2026-01-31 or 24h")
-    })
-}
-
 fn some_moment<'de, D: Deserializer<'de>>(text: D) -> Result<Option<DateTime<Utc>>, D::Error> {
-    moment(&String::deserialize(text)?)
+    parse_moment(&String::deserialize(text)?)
         .map(Some)
         .map_err(D::Error::custom)
 }
