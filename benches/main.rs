@@ -2,6 +2,7 @@
 
 mod engine;
 mod ingest;
+mod pages;
 mod quota;
 pub mod report;
 #[path = "../tests/it/support/mod.rs"]
@@ -47,6 +48,7 @@ enum Group {
     Depth,
     Snapshot,
     Ingest,
+    Pages,
 }
 
 #[tokio::main]
@@ -68,6 +70,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Group::Engine => engine::speed(&options).await?,
             Group::Depth => engine::depth(&options).await,
             Group::Ingest => ingest::run().await?,
+            Group::Pages => pages::run().await?,
             Group::Snapshot => engine::snapshot().await,
         });
     }

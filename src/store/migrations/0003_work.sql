@@ -69,6 +69,9 @@ CREATE TABLE triage.model_state (
     next_spaced_at timestamptz NOT NULL DEFAULT '-infinity',
     -- Tokens reserved and not charged; negative when calls cost more than was reserved.
     token_credit float8 NOT NULL DEFAULT 0,
+    -- Tokens booked in each of 61 seconds, newest first, and the newest of those seconds since the epoch.
+    minute_tokens bigint[] NOT NULL DEFAULT '{}',
+    minute_ends bigint NOT NULL DEFAULT 0,
     day date NOT NULL DEFAULT '-infinity',
     day_tokens bigint NOT NULL DEFAULT 0,
     -- From the provider's headers.

@@ -1,15 +1,17 @@
 -- A model's shared limits, as functions from state to state. They read no table and no clock.
 
--- The limits a minute that pacing follows. Two percent is left for jitter on the way to the provider.
-CREATE FUNCTION triage.request_rate(s triage.model_state, m triage.models) RETURNS float8
+CREATE FUNCTION triage.request_limit(s triage.model_state, m triage.models) RETURNS integer
 LANGUAGE sql IMMUTABLE
-RETURN 0.98 * least(m.requests_per_minute, s.advertised_requests)::float8;
+RETURN least(m.requests_per_minute, s.advertised_requests);
 
--- One call's worth is left too, since the last call of a minute is charged whole.
-CREATE FUNCTION triage.token_rate(s triage.model_state, m triage.models, tokens integer) RETURNS float8
+CREATE FUNCTION triage.token_limit(s triage.model_state, m triage.models) RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN least(m.tokens_per_minute, s.advertised_tokens)::float8
-    * greatest(0.5, least(0.98, 1 - tokens / least(m.tokens_per_minute, s.advertised_tokens)::float8));
+RETURN least(m.tokens_per_minute, s.advertised_tokens);
+
+-- The time that an amount takes at an even pace. Two percent is left for jitter on the way to the provider.
+CREATE FUNCTION triage.even_share(amount float8, per_minute bigint) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '1 minute' * (amount / (0.98::float8 * per_minute));
 
 CREATE FUNCTION triage.next_start(s triage.model_state) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE
@@ -32,22 +34,48 @@ CREATE FUNCTION triage.over_daily_cap(s triage.model_state, m triage.models, at 
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN m.tokens_per_day IS NOT NULL AND triage.tokens_on(s, at) + tokens > m.tokens_per_day;
 
+-- An even pace alone would let one large call carry a minute past the limit. This holds the next start
+-- until the call fits into every 60 seconds that it is part of, or has them to itself.
+CREATE FUNCTION triage.make_room(s triage.model_state, m triage.models, tokens integer)
+RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    room bigint := triage.token_limit(s, m) - tokens;
+    second bigint := s.minute_ends;
+    booked bigint;
+BEGIN
+    FOREACH booked IN ARRAY s.minute_tokens LOOP
+        room := room - booked;
+        IF room < 0 AND booked > 0 THEN
+            s.next_tokens_at := greatest(s.next_tokens_at, to_timestamp(second + 61));
+            EXIT;
+        END IF;
+        second := second - 1;
+    END LOOP;
+    RETURN s;
+END $$;
+
 -- Books a call that starts at the given time. Time left unused is not saved up, so there are no bursts.
 CREATE FUNCTION triage.book_start(s triage.model_state, m triage.models, at timestamptz, tokens integer)
 RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
+    second constant bigint := floor(date_part('epoch', at));
+    passed integer;
     covered float8;
 BEGIN
     s.starts := s.starts + 1;
     s.day_tokens := triage.tokens_on(s, at) + tokens;
     s.day := greatest(s.day, triage.utc_day(at));
-    IF least(m.requests_per_minute, s.advertised_requests) IS NOT NULL THEN
-        s.next_request_at := at + interval '1 minute' / triage.request_rate(s, m);
+    IF triage.request_limit(s, m) IS NOT NULL THEN
+        s.next_request_at := at + triage.even_share(1, triage.request_limit(s, m));
     END IF;
-    IF least(m.tokens_per_minute, s.advertised_tokens) IS NOT NULL THEN
+    IF triage.token_limit(s, m) IS NOT NULL THEN
         covered := least(s.token_credit, tokens);
         s.token_credit := s.token_credit - covered;
-        s.next_tokens_at := at + interval '1 minute' * ((tokens - covered) / triage.token_rate(s, m, tokens));
+        s.next_tokens_at := at + triage.even_share(tokens - covered, triage.token_limit(s, m));
+        passed := least(61, greatest(0, second - s.minute_ends));
+        s.minute_tokens := (array_fill(0::bigint, ARRAY[passed]) || s.minute_tokens)[1:61];
+        s.minute_tokens[1] := coalesce(s.minute_tokens[1], 0) + tokens;
+        s.minute_ends := greatest(s.minute_ends, second);
     END IF;
     -- The unknown limit may be on rate as well as on calls at once, so spread the window over a call's time.
     IF s.learned_window < coalesce(m.concurrency, 'infinity'::float8) THEN
@@ -60,10 +88,15 @@ END $$;
 CREATE FUNCTION triage.settle_tokens(
     s triage.model_state, m triage.models, started timestamptz, reserved integer, charged integer, spent integer
 ) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    place constant bigint := s.minute_ends - floor(date_part('epoch', started)) + 1;
 BEGIN
-    IF least(m.tokens_per_minute, s.advertised_tokens) IS NOT NULL THEN
+    IF triage.token_limit(s, m) IS NOT NULL THEN
         -- Capped, or refunds saved up through a quiet hour would come out as one burst.
         s.token_credit := least(s.token_credit + reserved - charged, 2.0 * reserved);
+        IF place BETWEEN 1 AND cardinality(s.minute_tokens) THEN
+            s.minute_tokens[place] := s.minute_tokens[place] - reserved + charged;
+        END IF;
     END IF;
     IF s.day = triage.utc_day(started) THEN
         s.day_tokens := greatest(0, s.day_tokens - reserved + spent);

@@ -31,20 +31,24 @@ BEGIN
     WITH held AS (
         SELECT r.tenant, count(*) AS slots FROM triage.running r
         WHERE r.lease_until > at AND r.queue = queue_name AND cardinality(ring) > 1 GROUP BY r.tenant
+    ), in_turn AS (
+        -- The level is what each would hold if the slots were shared out evenly.
+        SELECT t.tenant, t.place, coalesce(held.slots, 0) AS slots,
+               ceil((n + coalesce(sum(held.slots) OVER (), 0))::float8 / cardinality(ring))::bigint AS level
+        FROM unnest(ring) WITH ORDINALITY t (tenant, place) LEFT JOIN held USING (tenant)
     )
     SELECT w.incident_id, t.tenant, w.bytes, t.place::integer
-    FROM unnest(ring) WITH ORDINALITY t (tenant, place)
-    LEFT JOIN held USING (tenant)
+    FROM in_turn t
     CROSS JOIN LATERAL (
         SELECT head.*, row_number() OVER () AS nth FROM (
             SELECT w.incident_id, w.bytes FROM triage.waiting w
             WHERE w.queue = queue_name AND w.tenant = t.tenant AND w.due_at <= at
             ORDER BY w.rank, w.due_at
-            LIMIT CASE WHEN cardinality(ring) >= n THEN 1 ELSE least(n, ceil(2.0 * n / greatest(1, cardinality(ring)))) END
+            LIMIT least(n, greatest(1, t.level - t.slots))
             FOR UPDATE SKIP LOCKED
         ) head
     ) w
-    ORDER BY coalesce(held.slots, 0) + w.nth, t.place
+    ORDER BY t.slots + w.nth, t.place
     LIMIT n;
 END $$;
 
@@ -87,8 +91,11 @@ BEGIN
         SELECT * FROM triage.pick(q.name, qs.turn, n, at) WHERE NOT canary
         UNION ALL SELECT NULL, NULL, 0, 0 WHERE canary
     LOOP
-        starts := greatest(at, triage.next_start(ms));
         tokens := least(m.max_input_tokens, overhead + c.bytes / 3) + m.max_output_tokens;
+        IF triage.token_limit(ms, m) IS NOT NULL THEN
+            ms := triage.make_room(ms, m, tokens);
+        END IF;
+        starts := greatest(at, triage.next_start(ms));
         held_back_by := CASE WHEN triage.over_daily_cap(ms, m, starts, tokens) THEN 'daily_tokens'
                              WHEN starts > at + triage.lookahead() THEN triage.paced_by(ms) END;
         EXIT WHEN held_back_by IS NOT NULL;

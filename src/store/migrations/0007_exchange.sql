@@ -121,6 +121,7 @@ BEGIN
     at := clock_timestamp();
     SELECT * INTO STRICT m FROM triage.models WHERE name = model_ref;
     SELECT * INTO STRICT ms FROM triage.state_of_model(model_ref);
+    ms := triage.make_room(ms, m, tokens);
     starts := greatest(at, triage.next_start(ms));
     -- A longer wait would outlast the pod's grace period.
     IF ms.paused_until > at OR starts > at + interval '20 seconds' OR triage.over_daily_cap(ms, m, starts, tokens) THEN

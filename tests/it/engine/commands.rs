@@ -84,11 +84,11 @@ async fn with_no_database_it_starts_its_own_keeps_the_data_and_stops_it() {
     assert!(
         first.contains("simulator")
             && first.contains("→ 2 workers")
-            && first.contains("30 accepted"),
+            && first.contains("accepted 30"),
         "{first}"
     );
     let second = succeeded(&run(folder.path(), &options, &[]).await);
-    assert!(second.contains("30 duplicate"), "{second}");
+    assert!(second.contains("duplicate 30"), "{second}");
     assert!(
         !folder
             .path()

@@ -42,7 +42,7 @@ fn what_is_left_out_or_left_empty_takes_its_default() {
 fn a_bad_manifest_is_refused_with_the_name_of_the_field() {
     for (text, field) in [
         (queue("valve: {concurency: 3}"), "spec.valve.concurency"),
-        (queue("valv:"), "spec.valv"),
+        (queue("valv: {}"), "spec.valv"),
         (
             queue("backlog: {queue: b, older: 1h}"),
             "spec.backlog.older",

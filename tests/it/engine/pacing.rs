@@ -14,11 +14,12 @@ DECLARE
     starts float8[];
 BEGIN
     FOR n IN 1..cardinality(gaps) LOOP
+        s := triage.make_room(s, m, reserved[n]);
         at := greatest(at + make_interval(secs => gaps[n]), triage.next_start(s));
         s := triage.book_start(s, m, at, reserved[n]);
         starts := starts || date_part('epoch', at);
         IF n > lag THEN
-            s := triage.settle_tokens(s, m, at, reserved[n - lag], charged[n - lag], 0);
+            s := triage.settle_tokens(s, m, to_timestamp(starts[n - lag]), reserved[n - lag], charged[n - lag], 0);
         END IF;
     END LOOP;
     RETURN starts;
