@@ -63,7 +63,7 @@ function askToPause(context, queue) {
     risky: true,
     content: () => [
       muted("Incidents in flight finish; the rest wait, and none is lost.", context.me.cluster && " GitOps does not undo this pause."),
-      field("Reason", h("input", { name: "reason", maxlength: 200, autocomplete: "off", placeholder: "Shown to whoever finds it paused" })),
+      field("Reason", h("input", { name: "reason", required: true, maxlength: 500, autocomplete: "off", placeholder: "Shown to whoever finds it paused" })),
       field("For how long", select("seconds", PAUSE_LENGTHS)),
       mustConfirm && h("label", { class: "callout warning choice", "data-key": "confirm" },
         h("input", { type: "checkbox", name: "confirm", required: true }),

@@ -1,0 +1,7 @@
+// One process, so that all suites share one product and one browser. Each test brings its own tenant.
+
+import "./suites/sign-in.js";
+import "./suites/queues.js";
+import "./suites/incidents.js";
+import "./suites/safety.js";
+import "./suites/keyboard.js";

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { after, test } from "node:test";
+import { chromium } from "playwright-core";
+import { origin, PATIENCE_MS, TOKENS } from "./product.js";
+
+/** @typedef {import("playwright-core").Page} Tab */
+/** @typedef {import("playwright-core").Locator} Locator */
+
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+});
+after(() => browser.close());
+
+/**
+ * A test with a fresh tab. It also fails if a script throws or the console breaks its own content policy.
+ * @param {string} name
+ * @param {(tab: Tab) => Promise<void>} body
+ */
+export function browserTest(name, body) {
+  test(name, async () => {
+    // Away from UTC, so that a mix-up of local time and UTC shows.
+    const tab = await browser.newPage({ timezoneId: "Asia/Tokyo" });
+    tab.setDefaultTimeout(PATIENCE_MS);
+    /** @type {string[]} */
+    const faults = [];
+    tab.on("pageerror", (error) => faults.push(error.message));
+    tab.on("console", (message) => {
+      if (tab.url().startsWith(origin) && message.text().includes("Content Security Policy")) faults.push(message.text());
+    });
+    try {
+      await body(tab);
+      assert.deepEqual(faults, []);
+    } catch (error) {
+      console.error(faults, await tab.locator("body").innerText());
+      throw error;
+    } finally {
+      await tab.close();
+    }
+  });
+}
+
+/** Opens a page's address and signs in through the form. @param {Tab} tab @param {string} path */
+export async function signIn(tab, path, token = TOKENS.operate) {
+  await visit(tab, path);
+  await tab.getByLabel("Token").fill(token);
+  await tab.keyboard.press("Enter");
+  await button(tab, "Sign out").waitFor();
+}
+
+/** @param {Tab} tab @param {string} path */
+export function visit(tab, path) {
+  return tab.goto(`${origin}/#/${path}`);
+}
+
+/** @param {Tab | Locator} within @param {string} name */
+export function button(within, name) {
+  return within.getByRole("button", { name, exact: true });
+}
+
+/** @param {Tab} tab @param {string} name */
+export function panel(tab, name) {
+  return tab.getByRole("region", { name, exact: true });
+}
+
+/** The figure under a label. @param {Tab | Locator} within @param {string} label */
+export function figure(within, label) {
+  return within.locator(`dt:text-is("${label}") + dd`);
+}
+
+/** Waits until `text` shows. @param {Tab | Locator} within @param {string | RegExp} text */
+export function sees(within, text) {
+  return within.getByText(text).filter({ visible: true }).first().waitFor();
+}
+
+/** Waits until an element's whole text is `text`. @param {Locator} element @param {string} text */
+export function reads(element, text) {
+  return element.and(element.page().getByText(text, { exact: true })).waitFor();
+}
+
+/** Makes the page reload its data now, as it does when its tab comes back into view. @param {Tab} tab */
+export function refreshNow(tab) {
+  return tab.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+}
