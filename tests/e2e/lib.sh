@@ -106,6 +106,6 @@ YAML
 diagnose() {
   kubectl get triagequeues,deployments,pods -o wide
   kubectl get triagequeues -o jsonpath='{range .items[*]}{.metadata.name}: {.status}{"\n"}{end}'
-  kubectl get events --sort-by .lastTimestamp | tail -n 30
-  kubectl logs --selector app.kubernetes.io/name --prefix --tail 15
+  kubectl get events --sort-by .lastTimestamp | tail -n 15
+  kubectl logs --selector app.kubernetes.io/name --prefix --tail 5
 } >&2

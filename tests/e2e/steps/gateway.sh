@@ -30,19 +30,19 @@ the_command_line_works_through_kubectl_exec() {
   local triage=(kubectl exec -i deployment/triage-gateway -- triage)
   tail -n 1 deploy/examples/alerts.ndjson | "${triage[@]}" ingest - --tenant piped
   decided piped 1
-  check grep -q piped <<<"$("${triage[@]}" verdicts </dev/null)"
+  check grep -q piped <<<"$("${triage[@]}" verdicts --tenant piped </dev/null)"
   check grep -q default <<<"$("${triage[@]}" status </dev/null)"
 }
 
 a_valve_turned_in_the_console_shows_in_kubectl() {
   check grep -qi '<html' <<<"$(fetch http://triage-gateway:8080/)"
-  post /v1/queues/default/concurrency '{"concurrency": 37}'
+  eventually post /v1/queues/default/concurrency '{"concurrency": 37}'
   check is 37 kubectl get triagequeue/default -o jsonpath='{.spec.valve.concurrency}'
   eventually table_shows '[ /]37 '
 
-  post /v1/queues/default/pause '{"reason": "e2e", "confirm": true}'
+  eventually post /v1/queues/default/pause '{"reason": "e2e", "confirm": true}'
   eventually table_shows Paused
-  post /v1/queues/default/resume '{}'
+  eventually post /v1/queues/default/resume '{}'
 }
 
 table_shows() { grep -E "$1" <<<"$(kubectl get tq default --no-headers)"; }

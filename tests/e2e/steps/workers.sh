@@ -16,27 +16,27 @@ a_backlog_scales_from_zero_to_eight_and_back() {
 }
 
 rollouts_and_scale_downs_cut_no_call_off() {
-  local old holder
+  local old
   # The pods have twice the valve's slots, and more while they surge.
   patch_queue '{"valve": {"concurrency": 4}}'
   workers 2
   simulate --latency=8s --latency-spread=0
-  enqueue slow 9
+  enqueue slow 8
   eventually is 4 provider .in_flight
 
   old=$(pods "$(role worker)")
   kubectl rollout restart deployment/default-worker
   rolled_out default-worker "$(role worker)"
   refute grep -Fx "$old" <<<"$(pods "$(role worker)")"
+  decided slow 8
 
-  # Nothing waits once the ninth call starts, so only that call keeps a pod alive.
-  eventually at_least 9 provider .calls
-  patch_queue '{"scaling": {"minReplicas": 0, "maxReplicas": 1, "hold": "1s", "halfLife": "1s"}}'
-  while holder=$(kubectl get deployment/default-worker -o jsonpath='{.spec.replicas}') && is 1 provider .in_flight 2>/dev/null; do
-    check at_least 1 echo "$holder"
-    sleep 0.5
-  done
-  decided slow 9
+  # Nothing waits now, so only the last call can keep a pod alive.
+  enqueue last 1
+  eventually is 1 provider .in_flight
+  patch_queue '{"scaling": {"minReplicas": 0, "hold": "1s", "halfLife": "1s"}}'
+  eventually is 0 kubectl get deployment/default-worker -o jsonpath='{.spec.replicas}'
+  check is 0 provider .in_flight
+  decided last 1
   check is '9 0 4' provider '"\(.calls) \(.abandoned) \(.peak_in_flight)"'
 }
 
