@@ -71,13 +71,14 @@ pub fn read_cases(reader: impl Read) -> anyhow::Result<Vec<Case>> {
         .read_to_string(&mut text)
         .context("cannot read it as UTF-8 text")?;
     let text = text.trim_start_matches('\u{feff}');
-    let lines: Vec<Line> = if text.trim_start().starts_with('[') {
-        serde_json::from_str(text)?
+    let lines: Result<Vec<Line>, _> = if text.trim_start().starts_with('[') {
+        serde_json::from_str(text)
     } else {
         serde_json::Deserializer::from_str(text)
             .into_iter()
-            .collect::<Result<_, _>>()?
+            .collect()
     };
+    let lines = lines.context("not JSON lines of {id, label, alert}")?;
     ensure!(!lines.is_empty(), "it holds no labelled alert");
     let mut ids = HashSet::new();
     let mut cases = Vec::new();

@@ -9,7 +9,8 @@ use crate::incident::Verdict;
 const MISSED_IDS_SHOWN: usize = 10;
 
 pub fn render(report: &Report, other: Option<&Report>) -> String {
-    let candidates: Vec<_> = [("THIS", Some(report)), ("AGAINST", other)]
+    let heading = if other.is_some() { "THIS" } else { "MODEL" };
+    let candidates: Vec<_> = [(heading, Some(report)), ("AGAINST", other)]
         .into_iter()
         .filter_map(|(heading, report)| Some((heading, report?)))
         .collect();

@@ -121,14 +121,17 @@ fn system(instructions: &str) -> String {
     }
 }
 
+/// Spells the shape out, as some servers ignore the schema.
 fn question(ask: Ask) -> &'static str {
     match ask {
         Ask::Full => {
-            r#"Reply in JSON: "rationale" (up to three sentences citing the evidence), "verdict", "confidence" (low, medium or high)."#
+            r#"Reply with one JSON object: {"rationale": up to three sentences citing the evidence, "verdict": "true_positive", "false_positive", "benign" or "needs_review", "confidence": "low", "medium" or "high"}"#
         }
-        Ask::VerdictOnly => r#"Reply in JSON: "verdict", "confidence" (low, medium or high)."#,
+        Ask::VerdictOnly => {
+            r#"Reply with one JSON object: {"verdict": "true_positive", "false_positive", "benign" or "needs_review", "confidence": "low", "medium" or "high"}"#
+        }
         Ask::Rationale => {
-            r#"Reply in JSON: "rationale" (up to three sentences citing the evidence)."#
+            r#"Reply with one JSON object: {"rationale": up to three sentences citing the evidence}"#
         }
     }
 }
