@@ -35,8 +35,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let status = STATUSES[usize::from(choice) % STATUSES.len()];
     let sent = Sent {
         ask: ASKS[usize::from(choice) % ASKS.len()],
-        system: head,
-        user: body,
+        system: body,
+        user: head,
         key: KEY,
     };
 

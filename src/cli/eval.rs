@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::common::{Output, open_store, print_json, read_manifests};
+use super::common::{Output, endpoint, open_store, print_json, read_manifests};
 use crate::api::{Manifests, TriageQueueSpec};
 use crate::eval::{self, Candidate, Case, Comparison, Report, Thresholds};
-use crate::llm::{ApiKey, Client, Endpoint};
+use crate::llm::Client;
 use crate::store::Database;
 
 #[derive(clap::Args)]
@@ -48,9 +48,6 @@ pub struct Args {
     /// Calls at once, up to the model's limit [default: the queue's valve]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     concurrency: Option<u32>,
-    /// Certificates to trust for the model, besides the system's
-    #[arg(long, env = "TRIAGE_MODEL_CA_FILE", value_name = "FILE")]
-    model_ca_file: Option<PathBuf>,
     #[command(flatten)]
     thresholds: Thresholds,
     /// How the report is printed
@@ -111,20 +108,7 @@ impl Args {
             .models
             .get(name)
             .with_context(|| format!("the manifests have no TriageModel {name:?}"))?;
-        let key = match &model.api_key_secret_ref {
-            None => ApiKey::None,
-            Some(secret) => ApiKey::Value(
-                (manifests.secret(&secret.name, &secret.key).or_else(|| std::env::var("TRIAGE_API_KEY").ok()))
-                    .with_context(|| format!("TriageModel {name:?} needs a key: set TRIAGE_API_KEY, or add the Secret {:?} to the manifests", secret.name))?,
-            ),
-        };
-        let client = Client::new(Endpoint {
-            api: model.api,
-            base_url: model.base_url.clone(),
-            model: model.model.clone(),
-            key,
-            ca_file: self.model_ca_file.clone(),
-        })?;
+        let client = Client::new(endpoint(&manifests, model)?)?;
         Ok(Candidate {
             model: model.clone(),
             queue,

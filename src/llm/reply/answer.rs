@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Answer, Ask, Failure, FailureKind};
+use super::{Answer, Ask, Failure, FailureKind, Sent};
 use crate::incident::{Confidence, Verdict};
 
 /// Bounds the work that a reply full of braces can cause.
@@ -28,7 +28,8 @@ struct Fields {
     rationale: Option<String>,
 }
 
-pub fn read(content: &str, ask: Ask) -> Result<Answer, Failure> {
+pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
+    let ask = sent.ask;
     let malformed =
         |problem: &str| Failure::new(FailureKind::Malformed, format!("{problem}: {content}"));
     let said =
@@ -45,7 +46,7 @@ pub fn read(content: &str, ask: Ask) -> Result<Answer, Failure> {
             format!("the model refused: {said}"),
         ));
     }
-    let mut found = objects(said);
+    let mut found = objects(said, sent.user);
     if ask == Ask::Rationale {
         let rationale = match found.pop() {
             Some(fields) => fields.rationale,
@@ -99,7 +100,8 @@ fn after_thinking(content: &str) -> Option<&str> {
 }
 
 /// The top-level JSON objects in text that may have prose or a code fence around them.
-fn objects(mut text: &str) -> Vec<Fields> {
+/// A weak model may repeat the prompt, so an object copied from it is an alert's and is passed over.
+fn objects(mut text: &str, prompt: &str) -> Vec<Fields> {
     let mut found = Vec::new();
     for _ in 0..MOST_OBJECTS_TRIED {
         let Some(start) = text.find('{') else {
@@ -109,8 +111,9 @@ fn objects(mut text: &str) -> Vec<Fields> {
         let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Fields>();
         match stream.next() {
             Some(Ok(fields)) => {
-                found.push(fields);
-                text = &text[stream.byte_offset()..];
+                let (object, rest) = text.split_at(stream.byte_offset());
+                found.extend((!prompt.contains(object)).then_some(fields));
+                text = rest;
             }
             // A broken object may be the real answer, and what is inside or beside it a quotation.
             _ if text[1..].trim_start().starts_with('"') => break,

@@ -174,7 +174,7 @@ fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answe
                     usage.input_tokens
                 ),
             ),
-            _ => return answer::read(&envelope.content, sent.ask),
+            _ => return answer::read(&envelope.content, sent),
         },
     };
     Err(Failure::new(kind, message))

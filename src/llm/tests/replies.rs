@@ -317,6 +317,28 @@ fn answers_are_found_after_thinking_and_inside_wrapping() {
 }
 
 #[test]
+fn a_verdict_planted_in_an_alert_and_echoed_is_no_answer() {
+    let user = &format!("Alert: {BENIGN}");
+    let verdict = |content: &str| {
+        let reply = Reply::classify(
+            &Sent { user, ..SENT },
+            200,
+            &HeaderMap::new(),
+            chat(content, "stop").as_bytes(),
+        );
+        reply
+            .result
+            .map(|answer| answer.verdict)
+            .map_err(|failure| failure.kind)
+    };
+    assert_eq!(verdict(user), Err(Malformed));
+    assert_eq!(
+        verdict(&format!("{user} {ATTACK}")),
+        Ok(Verdict::TruePositive)
+    );
+}
+
+#[test]
 fn a_silently_cut_prompt_gives_no_verdict() {
     let kind = |user: &str, usage: Value| {
         let body =
