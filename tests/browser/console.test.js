@@ -5,3 +5,4 @@ import "./suites/queues.js";
 import "./suites/incidents.js";
 import "./suites/safety.js";
 import "./suites/keyboard.js";
+import "./suites/patching.js";

@@ -90,6 +90,7 @@ interface ConnectPreview {
 interface Incident {
   id: number;
   external_id: string | null;
+  group_key: string | null;
   tenant: string;
   queue: string;
   title: string;
@@ -203,11 +204,14 @@ interface Live<T> {
   refresh(): Promise<void>;
 }
 
+/** A value, or one that depends on the last reply. */
+type Setting<P extends keyof Replies, T> = T | ((last?: Replies[P]) => T);
+
 interface PageContext {
   me: Me;
   path: string;
   query: Record<string, string>;
-  watch<P extends keyof Replies>(path: P, query: Query, seconds: number | ((data?: Replies[P]) => number)): Live<Replies[P]>;
+  watch<P extends keyof Replies>(path: P, query: Setting<P, Query>, seconds: Setting<P, number>): Live<Replies[P]>;
   redraw(): void;
   refresh(): Promise<void>;
 }

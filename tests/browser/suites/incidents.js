@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { browserTest, button, figure, panel, reads, refreshNow, sees, signIn, visit } from "../support/browser.js";
-import { api, decided, eventually } from "../support/product.js";
+import { api, decided, eventually, postAlerts } from "../support/product.js";
 
 // The simulator judges by such words.
 const ATTACK = { title: "Mimikatz read LSASS memory", severity: "critical", rule: "credential-theft" };
@@ -98,4 +98,12 @@ browserTest("no page is wider than a phone, whatever the length of a name", asyn
     await sees(tab, landmark);
     assert.equal(await tab.evaluate(() => document.documentElement.scrollWidth), 360, path);
   }
+});
+
+browserTest("an alert's long integers are shown to the last digit", async (tab) => {
+  const body = '{"rule": "flow", "severity": "low", "flow_id": 1234567890123456789}';
+  await postAlerts("digits", body);
+  await signIn(tab, "incidents?tenant=digits");
+  await tab.locator(".row-link").click();
+  await sees(panel(tab, "Evidence"), '"flow_id": 1234567890123456789');
 });

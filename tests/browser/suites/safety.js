@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { browserTest, button, panel, sees, signIn, visit } from "../support/browser.js";
-import { api, decided, origin, queueNamed, TOKENS, triage } from "../support/product.js";
+import { api, decided, origin, postAlerts, queueNamed, TOKENS, triage } from "../support/product.js";
 
 /** @param {string} where */
 const markup = (where) => `"><img class=injected src=x onerror=alert(1)>${where}`;
@@ -11,7 +11,7 @@ browserTest("markup in an alert, a tenant's name or a rationale shows as text", 
   const tenant = markup("tenant");
   const [{ id }] = await decided(tenant, { title: markup("title"), rule: markup("rule"), command: markup("field") });
   await api(`incidents/${id}/review`, { verdict: "benign", note: markup("note") });
-  await fetch(`${origin}/v1/alerts?${new URLSearchParams({ tenant })}`, { method: "POST", headers: { Authorization: `Bearer ${TOKENS.ingest}` }, body: markup("torn") });
+  await postAlerts(tenant, markup("torn"));
   await triage("tenant", "hold", tenant);
   // The simulator writes no markup, so it is put into the model's verdict on the way to the page.
   /** @type {IncidentDetail} */

@@ -37,7 +37,7 @@ browserTest("while the gateway is away the last figures stay, marked as old, and
   await panel(tab, "Queue default").waitFor();
   await tab.context().setOffline(true);
   await refreshNow(tab);
-  await sees(tab.getByRole("alert"), "The gateway cannot be reached. Showing what was known at");
+  await sees(tab.getByRole("alert"), /Not updated since .* The gateway cannot be reached/);
   assert.ok(await panel(tab, "Queue default").isVisible());
   await tab.context().setOffline(false);
   await refreshNow(tab);

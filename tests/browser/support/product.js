@@ -93,6 +93,12 @@ export function queueNamed(name) {
   return api(`queues/${name}`);
 }
 
+/** @param {string} tenant @param {string} body Sent as it is. */
+export function postAlerts(tenant, body, queue = "default") {
+  const headers = { Authorization: `Bearer ${TOKENS.ingest}` };
+  return fetch(`${origin}/v1/alerts?${new URLSearchParams({ tenant, queue })}`, { method: "POST", headers, body });
+}
+
 /**
  * Sends alerts in the native form. The queues do not group, so each becomes an incident.
  * @param {string} tenant
@@ -102,7 +108,8 @@ export async function sendAlerts(tenant, alerts, queue = "default") {
   const whole = alerts.map((alert) => ({
     id: crypto.randomUUID(), time: new Date().toISOString(), severity: "medium", rule: "test-rule", title: "A test alert", host: "web-1", ...alert,
   }));
-  await api(`alerts?${new URLSearchParams({ tenant, queue })}`, whole, TOKENS.ingest);
+  const response = await postAlerts(tenant, JSON.stringify(whole), queue);
+  assert.equal((await response.json()).accepted, alerts.length);
 }
 
 /** Sends alerts and waits for their verdicts. @param {string} tenant @param {...object} alerts */

@@ -83,7 +83,8 @@ function showPage(me) {
     redraw,
     refresh: async () => void (await Promise.all(watched.map((live) => live.refresh()))),
     watch(source, parameters, seconds) {
-      const live = keepLoading(() => get(source, parameters), typeof seconds === "number" ? () => seconds : seconds, redraw, signal);
+      const load = (/** @type {Replies[typeof source] | undefined} */ last) => get(source, typeof parameters === "function" ? parameters(last) : parameters);
+      const live = keepLoading(load, seconds, redraw, signal);
       watched.push(live);
       return live;
     },

@@ -5,8 +5,8 @@ const RETRY_SECONDS = 3;
 /**
  * Loads something again and again until `signal` aborts. A hidden tab asks nothing of the gateway.
  * @template T
- * @param {() => Promise<T>} load
- * @param {(data?: T) => number} seconds How long to wait after a reply.
+ * @param {(last?: T) => Promise<T>} load
+ * @param {number | ((last?: T) => number)} seconds How long to wait after a reply.
  * @param {() => void} changed
  * @param {AbortSignal} signal
  */
@@ -20,14 +20,15 @@ export function keepLoading(load, seconds, changed, signal) {
     clearTimeout(timer);
     if (signal.aborted) return;
     const request = ++latestRequest;
-    const outcome = await load().then(
+    const outcome = await load(live.data).then(
       (data) => ({ data, error: undefined, loadedAt: Date.now() }),
       (error) => ({ error: messageOf(error) }),
     );
     // A slow reply from before a change must not replace the one from after it.
     if (signal.aborted || request !== latestRequest) return;
     Object.assign(live, outcome);
-    timer = window.setTimeout(refreshIfVisible, 1000 * (live.error ? RETRY_SECONDS : seconds(live.data)));
+    const usualWait = typeof seconds === "number" ? seconds : seconds(live.data);
+    timer = window.setTimeout(refreshIfVisible, 1000 * (live.error ? RETRY_SECONDS : usualWait));
     changed();
   }
 

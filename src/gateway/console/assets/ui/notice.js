@@ -27,14 +27,14 @@ const underWay = new Set();
 /**
  * Runs an action that has no dialog, once at a time however often its button is pressed.
  * @param {PageContext} context
- * @param {string} name
+ * @param {string} name Completes "Could not …".
  * @param {() => Promise<void>} action
  */
 export async function act(context, name, action) {
   if (underWay.has(name)) return;
   underWay.add(name);
   context.redraw();
-  await action().catch((error) => notify(messageOf(error), "danger"));
+  await action().catch((error) => notify(`Could not ${name}. ${messageOf(error)}`, "danger"));
   await context.refresh();
   underWay.delete(name);
   context.redraw();

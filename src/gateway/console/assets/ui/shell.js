@@ -26,7 +26,7 @@ export function drawShell(me, sections, path, watched) {
       h("nav", { "aria-label": "Main" }, sections.map((section) =>
         h("a", { href: href(section.path), "aria-current": path.startsWith(section.path) && "page" }, section.title))),
       h("span", { class: "who" }, h("span", {}, me.name, access && muted(` (${access})`)), button("Sign out", () => signOut(), { class: "quiet" }))),
-    stale?.loadedAt ? callout("danger", `${stale.error} Showing what was known at ${moment(stale.loadedAt)}, and trying again.`) : null,
+    stale?.loadedAt ? callout("danger", `Not updated since ${moment(stale.loadedAt)}. ${stale.error}`) : null,
   ]);
   patch(region("about"), `triage ${me.version} · Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`);
 }

@@ -1,6 +1,6 @@
 import { h } from "../../lib/dom.js";
-import { duration, number, words } from "../../lib/format.js";
-import { severity } from "../../ui/badges.js";
+import { duration, number, plural, words } from "../../lib/format.js";
+import { SEVERITIES, severity } from "../../ui/badges.js";
 import { exactText, muted, panel, time } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 
@@ -8,10 +8,30 @@ import { table } from "../../ui/table.js";
 export function evidencePanel({ alerts, alert_count }) {
   return panel("Evidence",
     alerts.length < alert_count && h("p", { class: "muted" }, `The first ${number(alerts.length)} of ${number(alert_count)} alerts.`),
-    h("div", { class: "records" }, alerts.map((alert) => exactText(
-      [time(alert.event_time), severity(alert.severity), h("span", { class: "title" }, alert.title), muted(`${alert.format} · ${alert.rule}`)],
-      JSON.stringify(alert.original, null, 2),
-      { open: alerts.length === 1 }))));
+    h("div", { class: "records" }, byRule(alerts).map((group) => group.length > 1 ? repeats(group) : group.map((alert) => entry(alert, alerts.length === 1)))));
+}
+
+/** The gravest rule first, so that one rule's repeats cannot bury another. @param {Alert[]} alerts */
+function byRule(alerts) {
+  const gravestFirst = alerts.toSorted((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+  return [...Map.groupBy(gravestFirst, ({ rule }) => rule).values()];
+}
+
+/** @param {Alert[]} group */
+function repeats(group) {
+  return h("details", { "data-key": group[0]?.rule },
+    h("summary", {}, group.slice(0, 1).map(describe), h("span", { class: "badge plain" }, plural(group.length, "alert"))),
+    group.map((alert) => entry(alert, false)));
+}
+
+/** @param {Alert} alert @param {boolean} open */
+function entry(alert, open) {
+  return exactText(describe(alert), JSON.stringify(alert.original, null, 2), { open, "data-key": alert.id });
+}
+
+/** @param {Alert} alert */
+function describe(alert) {
+  return [time(alert.event_time), severity(alert.severity), h("span", { class: "title" }, alert.title), muted(`${alert.format} · ${alert.rule}`)];
 }
 
 /** @param {Attempt[]} attempts */

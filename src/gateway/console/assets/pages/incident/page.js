@@ -40,7 +40,7 @@ function trailLinks(id) {
 
 /** @param {IncidentDetail} incident */
 function facts(incident) {
-  const { id, tenant, queue, external_id, follows } = incident;
+  const { id, tenant, queue, external_id, group_key, follows } = incident;
   /** @param {string} label @param {Child} value */
   const fact = (label, value) => h("span", {}, muted(`${label} `), value);
   return h("p", { class: "facts" },
@@ -49,6 +49,7 @@ function facts(incident) {
     fact("Incident", String(id)),
     fact("Tenant", h("a", { href: href("incidents", { tenant }) }, tenant)),
     fact("Queue", h("a", { href: href("incidents", { queue }) }, queue)),
+    group_key && fact("Grouped by", group_key),
     fact("Opened", time(incident.created_at)),
     external_id && fact("External id", external_id),
     follows !== null && fact("Follows", h("a", { href: href(`incidents/${follows}`) }, `incident ${follows}`)));

@@ -6,6 +6,9 @@ import { VERDICTS } from "../../ui/badges.js";
 import { act, busyWhile, notify } from "../../ui/notice.js";
 import { button, field, muted, panel } from "../../ui/parts.js";
 
+const SAVING = "save the review";
+const RETRIAGING = "queue the incident again";
+
 /** Returns the function that draws the review form. @param {PageContext} context */
 export function reviewPanel(context) {
   /** @type {string | undefined} */
@@ -21,7 +24,7 @@ export function reviewPanel(context) {
   function onsubmit(event) {
     const form = /** @type {HTMLFormElement} */ (event.currentTarget);
     const { verdict = "", note } = formValues(event);
-    void act(context, "review", async () => {
+    void act(context, SAVING, async () => {
       await post(`${context.path}/review`, { verdict, note });
       form.reset();
       chosen = undefined;
@@ -49,8 +52,8 @@ export function reviewPanel(context) {
           value === incident.verdict && h("small", { class: "muted" }, "current")))),
         field("Note", h("textarea", { name: "note", rows: 3, placeholder: "What you checked, and why" })),
         h("div", { class: "buttons" },
-          h("button", { class: "primary", ...busyWhile("review") }, action),
-          incident.state === "decided" && button("Triage again", () => act(context, "retriage", retriage), busyWhile("retriage")))),
+          h("button", { class: "primary", ...busyWhile(SAVING) }, action),
+          incident.state === "decided" && button("Triage again", () => act(context, RETRIAGING, retriage), busyWhile(RETRIAGING)))),
       h("small", { class: "muted" }, "Your verdict is kept beside the model's and goes out to the feed and webhooks. No later model verdict replaces it."));
   };
 }

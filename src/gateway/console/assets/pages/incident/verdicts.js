@@ -6,7 +6,7 @@ import { callout, empty, exactText, muted, panel, time } from "../../ui/parts.js
 /** @type {Record<string, string>} */
 const WHY_NO_VERDICT = {
   held: "Its tenant is held. It is triaged once the tenant is connected.",
-  waiting: "It is waiting for its turn in the queue.",
+  waiting: "It is waiting for its turn in the queue, or for its next attempt.",
   in_flight: "The model is working on it now.",
   stored: "It is below the severity floor, so it was stored without triage.",
 };

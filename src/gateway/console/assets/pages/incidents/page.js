@@ -2,7 +2,7 @@ import { href } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { number, plural } from "../../lib/format.js";
 import { outcome, severity, VERDICTS } from "../../ui/badges.js";
-import { button, empty, heading, loaded, pager, tabs, time } from "../../ui/parts.js";
+import { button, empty, heading, loaded, muted, pager, tabs, time } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 import { filterForm, filtersIn, labelled } from "./filters.js";
 import { rememberList } from "./trail.js";
@@ -59,8 +59,8 @@ function nothingFound(filters) {
 function incidentTable(me, incidents) {
   return table(incidents, ({ id }) => id, [
     { title: "Severity", cell: (incident) => severity(incident.severity) },
-    { title: "Incident", kind: "main", cell: ({ id, title, rationale }) => [
-      h("a", { class: "row-link cut", href: href(`incidents/${id}`), title }, title || `Incident ${id}`),
+    { title: "Incident", kind: "main", cell: ({ id, title, group_key, rationale }) => [
+      h("a", { class: "row-link cut", href: href(`incidents/${id}`), title }, title || `Incident ${id}`, group_key && muted(` · ${group_key}`)),
       rationale && h("small", { class: "cut muted" }, rationale),
     ] },
     { title: "Verdict", cell: outcome },

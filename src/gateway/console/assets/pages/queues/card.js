@@ -9,6 +9,7 @@ import { valveButtons } from "./valves.js";
 /** @param {PageContext} context @param {Queue} queue @param {Child} charts */
 export function queueCard(context, queue, charts) {
   const { name } = queue;
+  const draining = queue.waiting > 0 && ["Running", "Throttled"].includes(queue.state);
   return h("section", { class: "panel queue", "data-key": name, "aria-label": `Queue ${name}` },
     h("header", {},
       h("h2", {}, h("a", { href: href("incidents", { queue: name }), title: "This queue's incidents" }, name)),
@@ -21,7 +22,7 @@ export function queueCard(context, queue, charts) {
       ["In flight / valve", [`${queue.in_flight} / ${queue.valve}`, bar([queue.in_flight], queue.valve)]],
       ["Replicas", number(queue.replicas)],
       ["Rate", [number(queue.rate_per_minute), h("small", {}, " /min")]],
-      ["Time to drain", duration(queue.waiting ? queue.drain_seconds : null)],
+      ["Time to drain", duration(draining ? queue.drain_seconds : null)],
     ]),
     limit(queue),
     charts);

@@ -12,11 +12,10 @@ const HOURS = ["1", "3", "12", "24"];
 export function queuesPage(context) {
   const hours = HOURS.find((each) => each === context.query.hours) ?? "3";
   const queues = context.watch("queues", {}, 2);
-  const history = context.watch("history", { hours }, 10);
   const models = context.watch("models", {}, 5);
   const tenants = context.watch("tenants", {}, 5);
   const batches = context.watch("batches", { limit: 8 }, 5);
-  const charts = historyCharts(context, history, Number(hours));
+  const charts = historyCharts(context, Number(hours));
 
   return () => [
     heading("Queues", tabs(context, "hours", HOURS.map((each) => [each, `${each} h`]), hours)),
