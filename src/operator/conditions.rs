@@ -36,7 +36,7 @@ impl Fault {
     pub fn database(cause: impl Display) -> Self {
         Self::new(
             "DatabaseUnavailable",
-            format!("Replicas are held and changes are not in force: {cause}"),
+            format!("Replicas are held and changes may not be in force: {cause}"),
         )
     }
 }

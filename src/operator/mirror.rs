@@ -70,9 +70,14 @@ pub async fn queue(context: &Context, queue: &TriageQueue) -> Result<Arc<QueueSa
     let is_mirrored = |sample: &QueueSample| {
         context.memory().of(queue).mirrored == Mirrored::new(queue, sample.queue.version)
     };
+    let outage = context.memory().outage.clone();
+    // A database too slow to sample may still be serving workers, and that is when a pause matters most.
+    if outage.is_some() && changed_since_mirrored(context, queue) {
+        write_queue(context, &name).await?;
+    }
+    fail_during(&outage)?;
     let (known, model_version) = {
         let memory = context.memory();
-        fail_during(&memory.outage)?;
         let model = memory.model_samples.get(&queue.spec.model_ref.name);
         (
             memory.queue_samples.get(&name).cloned(),
@@ -118,6 +123,12 @@ pub async fn model(context: &Context, model: &TriageModel) -> Result<ModelSample
     }
     drop(turn);
     known()?.ok_or(Failure::Overtaken)
+}
+
+fn changed_since_mirrored(context: &Context, queue: &TriageQueue) -> bool {
+    let mut memory = context.memory();
+    let last = memory.of(queue).mirrored.as_ref();
+    last.is_some_and(|last| Mirrored::new(queue, last.version).as_ref() != Some(last))
 }
 
 fn fail_during(outage: &Option<Fault>) -> Result<(), Failure> {

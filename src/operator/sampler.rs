@@ -196,6 +196,9 @@ async fn tidy(context: &Context) {
     if let Err(error) = bounded(context.store.record_history(&history)).await {
         tracing::warn!(%error, "cannot record history");
     }
+    if let Err(error) = bounded(context.store.release_stranded()).await {
+        tracing::warn!(%error, "cannot release incidents of tenants that are no longer held");
+    }
     let marking = async {
         for name in &gone_queues {
             mirror::write_queue(context, name).await?;

@@ -10,6 +10,8 @@ use encoding_rs_io::DecodeReaderBytes;
 const MAX_BYTES: usize = 64 << 20;
 const MAX_DAYS: f64 = 31.0;
 const MAX_INCIDENTS: u64 = 10_000_000;
+/// The years 2000 to 2099, in a cell that has lost its date format.
+const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
 /// Played after the last arrival, so that the way down is part of the cost.
 const TAIL_SECONDS: usize = 1800;
 
@@ -36,6 +38,10 @@ pub fn read(input: impl Read) -> Result<Vec<u32>> {
         .iter()
         .map(|(time, _)| time - first)
         .fold(0.0, f64::max);
+    ensure!(
+        !(SPREADSHEET_DAYS.contains(&first) && span > 0.0 && span <= MAX_DAYS),
+        "the time {first} looks like a spreadsheet's day number: write dates such as 2026-03-01T09:30:00Z, or seconds from 0"
+    );
     let days = span / 86_400.0;
     ensure!(
         days <= MAX_DAYS,
@@ -108,17 +114,18 @@ fn row(header: &StringRecord, record: &StringRecord) -> Result<(f64, u32)> {
         // One of the other columns may be the count under another name.
         None => bail!("no column is named count: add one, or keep only the time column"),
     };
-    let whole = count
-        .strip_suffix(".0")
-        .or(count.strip_suffix(".00"))
-        .unwrap_or(count)
-        .parse();
-    Ok((
-        seconds,
-        whole
-            .ok()
-            .with_context(|| format!("count {count:?} is not a whole number such as 1500"))?,
-    ))
+    let whole = whole(count)
+        .with_context(|| format!("count {count:?} is not a whole number such as 1500"))?;
+    Ok((seconds, whole))
+}
+
+fn whole(count: &str) -> Option<u32> {
+    // In much of the world 2.000 is two thousand.
+    let ambiguous = count
+        .split_once('.')
+        .is_some_and(|(_, after)| after.len() == 3);
+    let number: f64 = count.parse().ok()?;
+    (!ambiguous && f64::from(number as u32) == number).then_some(number as u32)
 }
 
 /// Only the distance between rows matters, so a date with no zone is read as UTC.
@@ -176,6 +183,8 @@ mod tests {
                 "time\n01/02/2026 09:30\n",
                 "line 2: time \"01/02/2026 09:30\"",
             ),
+            ("time,count\n0,2.000\n", "line 2: count \"2.000\""),
+            ("time\n46082.39\n46082.41\n", "spreadsheet's day number"),
             ("time\nNaN\n", "line 2: time"),
             ("time\n0\n1e12\n", "the limit is 31"),
             (
