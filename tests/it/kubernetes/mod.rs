@@ -1,1 +1,9 @@
-//! Not built yet.
+//! The operator and the valves against a real API server. With no kubelet, tests play its part.
+
+pub mod cluster;
+mod crds;
+mod outages;
+mod reconciling;
+mod scaling;
+mod valves;
+mod writes;
