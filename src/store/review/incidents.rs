@@ -18,6 +18,8 @@ pub struct Incident {
     pub tenant: String,
     pub queue: String,
     pub title: String,
+    /// What its alerts were grouped by, such as a host or a user.
+    pub group_key: Option<String>,
     pub severity: String,
     /// `held`, `waiting`, `in_flight`, `decided`, or `stored` when below the severity floor.
     pub state: String,
@@ -36,7 +38,8 @@ pub struct Incident {
 
 macro_rules! select_incidents {
     () => {
-        "SELECT i.id, i.external_id, i.tenant, i.queue, i.title, i.alert_count, i.follows, i.created_at,
+        "SELECT i.id, i.external_id, i.tenant, i.queue, i.title, i.group_key, i.alert_count,
+                i.follows, i.created_at,
                 triage.severity_name(i.severity) AS severity,
                 coalesce((SELECT 'in_flight' FROM triage.running WHERE incident_id = i.id),
                          (SELECT CASE WHEN due_at IS NULL THEN 'held' ELSE 'waiting' END
