@@ -139,8 +139,9 @@ CREATE FUNCTION triage.wake(queue text, why text) RETURNS void
 LANGUAGE sql
 RETURN pg_notify('triage', why || ':' || queue);
 
+-- Runs with its owner's rights, so that an application needs none on the tables.
 CREATE FUNCTION triage.enqueue(queue text, tenant text, external_id text, payload jsonb)
-RETURNS bigint LANGUAGE plpgsql AS $$
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     body text := payload::text;
@@ -183,6 +184,7 @@ BEGIN
     PERFORM triage.wake(queue, 'work');
     RETURN incident;
 END $$;
+REVOKE EXECUTE ON FUNCTION triage.enqueue FROM PUBLIC;
 
 -- Sends decided incidents round again, and returns how many. One that waits or runs is left alone.
 CREATE FUNCTION triage.triage_again(ids bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$

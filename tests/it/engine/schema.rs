@@ -154,6 +154,19 @@ async fn an_open_application_transaction_delays_no_other_incident() {
 }
 
 #[tokio::test]
+async fn an_application_needs_only_the_documented_rights() {
+    let rig = rig(3, 100).await;
+    let mut application = rig.db.store.connect_alone().await.unwrap();
+    let grants = "CREATE ROLE app; GRANT USAGE ON SCHEMA triage TO app; GRANT SELECT ON triage.verdicts TO app";
+    application.execute(grants).await.unwrap();
+    let enqueue = "SET ROLE app; SELECT triage.enqueue('default', 'a', '1', '{}'); SELECT * FROM triage.verdicts";
+    assert!(application.execute(enqueue).await.is_err());
+    rig.db.execute("GRANT EXECUTE ON FUNCTION triage.enqueue TO app").await;
+    application.execute(enqueue).await.unwrap();
+    assert!(application.execute("SELECT * FROM triage.alerts").await.is_err());
+}
+
+#[tokio::test]
 async fn errors_name_their_cause_and_never_the_password() {
     let url = TestDb::new().await.url;
     let mut wrong = url::Url::parse(&url).unwrap();
