@@ -1,8 +1,9 @@
 //! A worker's calls: report finished leases, take new ones.
 
+use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use sqlx::FromRow;
+use sqlx::types::Json;
 
 use super::{Result, Store};
 
@@ -74,8 +75,7 @@ pub struct Outcome {
 }
 
 /// The SQL type `triage.job`.
-#[derive(Clone, Debug, sqlx::Type)]
-#[sqlx(type_name = "triage.job")]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Job {
     pub lease: i64,
     /// `None` for a canary.
@@ -97,7 +97,7 @@ pub struct Exchange<'a> {
     pub batch: Option<i64>,
 }
 
-#[derive(Debug, FromRow)]
+#[derive(Debug, Deserialize)]
 pub struct Exchanged {
     /// The verdicts that the exchange wrote; `None` is a failure's `needs_review`.
     pub verdicts: Vec<Option<String>>,
@@ -118,7 +118,7 @@ impl Store {
     /// Safe to repeat: an outcome whose lease has ended changes nothing.
     pub async fn exchange(&self, worker: &WorkerId, request: Exchange<'_>) -> Result<Exchanged> {
         let query =
-            sqlx::query_as("SELECT * FROM triage.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            sqlx::query_scalar("CALL triage.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)")
                 .bind(&worker.queue)
                 .bind(&worker.model_ref)
                 .bind(&worker.model_name)
@@ -128,7 +128,8 @@ impl Store {
                 .bind(request.overhead_tokens.cast_signed())
                 .bind(request.holding)
                 .bind(request.batch);
-        Ok(query.fetch_one(&self.pool).await?)
+        let Json(reply) = query.fetch_one(&self.pool).await?;
+        Ok(reply)
     }
 
     /// The seconds to wait before a lease's second call, or `None` if the slot should be given up.

@@ -21,6 +21,8 @@ pub enum Bottleneck {
     DailyTokens,
     /// A limit learned from the provider's refusals.
     Provider,
+    /// With no limit known, calls are raised step by step.
+    RampUp,
     /// It is another queue's turn.
     Priority,
 }
@@ -38,6 +40,12 @@ impl QueueSample {
             Some(model) if model.refusing && self.waiting > 0 => Bottleneck::Provider,
             _ if self.due == 0 => return None,
             _ if self.in_flight >= self.queue.spec.valve.concurrency.into() => Bottleneck::Valve,
+            Some(model)
+                if held_back == Some(Bottleneck::Provider)
+                    && model.learned_concurrency.is_none() =>
+            {
+                Bottleneck::RampUp
+            }
             _ => held_back.unwrap_or(Bottleneck::Pods),
         })
     }
@@ -104,6 +112,7 @@ impl QueueSample {
             Bottleneck::Provider => format!(
                 "The provider of model {model} sets the pace: its limit is learned from the calls that it accepts and refuses. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
             ),
+            Bottleneck::RampUp => format!("No limit is known for model {model}, so calls rise step by step. Declare spec.limits of the TriageModel to start at full speed."),
             Bottleneck::Priority => {
                 format!("Other queues go first on model {model}. To change that, raise spec.priority.")
             }

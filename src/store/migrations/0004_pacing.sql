@@ -132,12 +132,15 @@ END $$;
 CREATE FUNCTION triage.learn_from_refusal(
     s triage.model_state, at timestamptz, start_number bigint, in_flight integer, retry_after float8
 ) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    first_pause constant boolean := s.refusals_in_a_row = 0 AND at >= s.paused_until;
 BEGIN
     IF abs(start_number - s.last_refused_start) = 1 THEN
         s.refusals_in_a_row := s.refusals_in_a_row + (at >= s.paused_until)::integer;
         s.paused_until := greatest(s.paused_until, at + interval '1 second'
             * least(60, coalesce(retry_after, 0.125 * 2 ^ least(s.refusals_in_a_row, 10))));
-        s.learned_window := coalesce(s.learned_window, greatest(1, in_flight));
+        -- A limit on rate shows this way, and costs more refusals each time it is met, so back further away from it.
+        s.learned_window := greatest(1, coalesce(s.learned_window, in_flight) * CASE WHEN first_pause THEN 0.88 ELSE 1 END);
     ELSE
         s.refusals_in_a_row := 0;
         s.learned_window := greatest(1, least(s.learned_window - 1, in_flight));

@@ -34,7 +34,7 @@ END $$;
 -- Reports finished work and takes new work in one step, so that a freed slot is refilled in one round trip.
 -- `holding` is given after a lost reply: the worker's other leases are ones that it never heard of.
 -- The planner settings keep every statement on its index whatever the statistics say.
-CREATE FUNCTION triage.exchange(
+CREATE FUNCTION triage.settle_and_claim(
     queue_name text, model_ref text, model_name text, worker_id text, outcomes triage.outcome[],
     want integer, overhead integer, holding bigint[], INOUT batch bigint,
     OUT verdicts text[], OUT jobs triage.job[], OUT blocked text, OUT look_in float8, OUT busy boolean,
@@ -105,6 +105,29 @@ BEGIN
     look_in := CASE WHEN isfinite(step.look_at) THEN greatest(0, date_part('epoch', step.look_at - at)) END;
     lease_seconds := date_part('epoch', triage.lease_length(q));
     settings_version := q.version + m.version;
+END $$;
+
+-- Always empty: writing to it gives a commit something to flush.
+CREATE TABLE triage.flush () WITH (vacuum_truncate = off);
+
+-- Locks are held until a commit is on disk, which would make every worker of a model wait for every other's disk write.
+-- So the work commits without waiting, and a second commit, with no lock, waits for both before anything is returned.
+CREATE PROCEDURE triage.exchange(
+    queue_name text, model_ref text, model_name text, worker_id text, outcomes triage.outcome[],
+    want integer, overhead integer, holding bigint[], batch bigint, OUT reply jsonb
+) LANGUAGE plpgsql AS $$
+DECLARE
+    written tid;
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    reply := to_jsonb(triage.settle_and_claim(
+        queue_name, model_ref, model_name, worker_id, outcomes, want, overhead, holding, batch));
+    COMMIT;
+    IF cardinality(outcomes) > 0 OR reply -> 'jobs' <> '[]' THEN
+        INSERT INTO triage.flush DEFAULT VALUES RETURNING ctid INTO written;
+        SET LOCAL enable_seqscan = off;
+        DELETE FROM triage.flush WHERE ctid = written;
+    END IF;
 END $$;
 
 -- Books a lease's second call and lengthens the lease by the wait. Returns the seconds to wait,

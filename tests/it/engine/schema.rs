@@ -161,9 +161,27 @@ async fn an_application_needs_only_the_documented_rights() {
     application.execute(grants).await.unwrap();
     let enqueue = "SET ROLE app; SELECT triage.enqueue('default', 'a', '1', '{}'); SELECT * FROM triage.verdicts";
     assert!(application.execute(enqueue).await.is_err());
-    rig.db.execute("GRANT EXECUTE ON FUNCTION triage.enqueue TO app").await;
+    rig.db
+        .execute("GRANT EXECUTE ON FUNCTION triage.enqueue TO app")
+        .await;
     application.execute(enqueue).await.unwrap();
-    assert!(application.execute("SELECT * FROM triage.alerts").await.is_err());
+    assert!(
+        application
+            .execute("SELECT * FROM triage.alerts")
+            .await
+            .is_err()
+    );
+}
+
+#[tokio::test]
+async fn it_works_with_the_schema_on_the_search_path_as_for_a_user_named_triage() {
+    let mut rig = rig(3, 100).await;
+    let url = format!("{}?options=-c%20search_path%3Dtriage", rig.db.url);
+    rig.db.store = Store::open(Database::at(&url), 1).unwrap();
+    rig.db.enqueue("default", "a", 1).await;
+    let hand = Hand::new(&rig, "default", "w");
+    hand.exchange(&answered(&hand.claim(1).await), 0).await;
+    assert_eq!(rig.db.count("verdicts").await, 1);
 }
 
 #[tokio::test]
