@@ -60,8 +60,8 @@ function incidentTable(me, incidents) {
   return table(incidents, ({ id }) => id, [
     { title: "Severity", cell: (incident) => severity(incident.severity) },
     { title: "Incident", kind: "main", cell: ({ id, title, group_key, rationale }) => [
-      h("a", { class: "row-link cut", href: href(`incidents/${id}`), title }, title || `Incident ${id}`, group_key && muted(` · ${group_key}`)),
-      rationale && h("small", { class: "cut muted" }, rationale),
+      h("a", { class: "row-link cut", href: href(`incidents/${id}`), title }, title || `Incident ${id}`),
+      h("small", { class: "cut" }, group_key, muted(group_key && rationale && " · ", rationale)),
     ] },
     { title: "Verdict", cell: outcome },
     me.tenant === null && { title: "Tenant", kind: "name", cell: ({ tenant }) => h("span", { title: tenant }, tenant) },
