@@ -2,6 +2,7 @@
 
 mod engine;
 mod ingest;
+pub mod operator;
 mod pages;
 mod quota;
 pub mod report;
@@ -49,6 +50,7 @@ enum Group {
     Snapshot,
     Ingest,
     Pages,
+    Operator,
 }
 
 #[tokio::main]
@@ -71,6 +73,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Group::Depth => engine::depth(&options).await,
             Group::Ingest => ingest::run().await?,
             Group::Pages => pages::run().await?,
+            Group::Operator => operator::run().await,
             Group::Snapshot => engine::snapshot().await,
         });
     }

@@ -58,9 +58,10 @@ LANGUAGE sql IMMUTABLE
 RETURN q.item_timeout + least(interval '30 seconds', greatest(interval '2 seconds', q.item_timeout / 2));
 
 -- Calls are booked this far ahead, and the worker waits out the rest: pacing then does not depend on how fast it wakes.
-CREATE FUNCTION triage.lookahead() RETURNS interval
+-- Near a learned limit it is less, since what is booked still goes out after a refusal.
+CREATE FUNCTION triage.lookahead(s triage.model_state) RETURNS interval
 LANGUAGE sql IMMUTABLE
-RETURN interval '50 milliseconds';
+RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '50 milliseconds' END;
 
 CREATE TYPE triage.job AS (
     lease bigint,
@@ -97,7 +98,7 @@ BEGIN
         END IF;
         starts := greatest(at, triage.next_start(ms));
         held_back_by := CASE WHEN triage.over_daily_cap(ms, m, starts, tokens) THEN 'daily_tokens'
-                             WHEN starts > at + triage.lookahead() THEN triage.paced_by(ms) END;
+                             WHEN starts > at + triage.lookahead(ms) THEN triage.paced_by(ms) END;
         EXIT WHEN held_back_by IS NOT NULL;
         ms := triage.book_start(ms, m, starts, tokens);
         ids := ids || c.incident_id;
@@ -202,7 +203,7 @@ BEGIN
             WHEN triage.over_daily_cap(ms, m, at, overhead + m.max_output_tokens) THEN 'daily_tokens'
             WHEN flight.in_model >= m.concurrency THEN 'concurrency'
             WHEN learned_room <= 0 THEN 'provider'
-            WHEN triage.next_start(ms) > at + triage.lookahead() THEN triage.paced_by(ms)
+            WHEN triage.next_start(ms) > at + triage.lookahead(ms) THEN triage.paced_by(ms)
         END;
         IF blocked IS NULL THEN
             n := least(want, q.batch_size, valve_room, model_room);
@@ -265,6 +266,6 @@ BEGIN
         CASE WHEN ready AND blocked IS NULL THEN at + interval '100 milliseconds' * (cardinality(jobs) = 0)::integer END,
         -- Often enough to keep the want alive.
         CASE WHEN blocked <> 'valve' THEN at + interval '500 milliseconds' END,
-        CASE WHEN blocked <> 'valve' AND triage.next_start(ms) > at + triage.lookahead()
-             THEN triage.next_start(ms) - triage.lookahead() / 2 END);
+        CASE WHEN blocked <> 'valve' AND triage.next_start(ms) > at + triage.lookahead(ms)
+             THEN triage.next_start(ms) - triage.lookahead(ms) / 2 END);
 END $$;
