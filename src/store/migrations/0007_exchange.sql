@@ -71,7 +71,8 @@ BEGIN
             FROM triage.running
             WHERE lease_until > '-infinity' AND worker = worker_id AND lease <> ALL (holding));
     END IF;
-    IF qs.reaped_at NOT BETWEEN at - interval '1 second' AND at THEN
+    -- After a restart, workers first get time to report what they finished while the database was away.
+    IF qs.reaped_at NOT BETWEEN at - interval '1 second' AND at AND at > pg_postmaster_start_time() + interval '3 seconds' THEN
         qs.reaped_at := at;
         outcomes := outcomes || ARRAY(
             SELECT triage.bare_outcome(r.lease, 'lease_lost', 'its worker died or froze')
