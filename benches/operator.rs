@@ -66,8 +66,9 @@ pub async fn run() -> Vec<Row> {
                 _ => (json!({"paused": true}), "paused_until > now()"),
             };
             let row = format!("triage.queues WHERE name = '{}' AND {sign}", name(index));
-            let start = Instant::now();
             cluster.apply::<TriageQueue>(queue(index, valve)).await;
+            // From the API server's answer, which is when `kubectl apply` returns.
+            let start = Instant::now();
             until("the valve is in force", async || db.count(&row).await == 1).await;
             delays.push(start.elapsed());
             tokio::time::sleep(Duration::from_millis(470)).await;

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
+use futures::{StreamExt, stream};
 use kube::{Resource, ResourceExt};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
     conditions::Fault,
@@ -97,6 +99,18 @@ pub async fn queue(context: &Context, queue: &TriageQueue) -> Result<Arc<QueueSa
     Ok(sample)
 }
 
+/// Writes the named queues at once, so that a valve never waits behind other queues' reconciles.
+/// The queue's own reconcile follows, and repeats and reports whatever fails here.
+pub async fn express(context: &Context, mut names: UnboundedReceiver<String>) {
+    let writing =
+        stream::poll_fn(|task| names.poll_recv(task)).for_each_concurrent(2, |name| async move {
+            if let Err(error) = write_queue(context, &name).await {
+                tracing::debug!(%error, queue = name, "left to the reconcile");
+            }
+        });
+    writing.await;
+}
+
 /// As [`queue`].
 pub async fn model(context: &Context, model: &TriageModel) -> Result<ModelSample, Failure> {
     let name = model.name_any();
@@ -125,7 +139,7 @@ pub async fn model(context: &Context, model: &TriageModel) -> Result<ModelSample
     known()?.ok_or(Failure::Overtaken)
 }
 
-fn changed_since_mirrored(context: &Context, queue: &TriageQueue) -> bool {
+pub fn changed_since_mirrored(context: &Context, queue: &TriageQueue) -> bool {
     let mut memory = context.memory();
     let last = memory.of(queue).mirrored.as_ref();
     last.is_some_and(|last| Mirrored::new(queue, last.version).as_ref() != Some(last))

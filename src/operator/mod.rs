@@ -28,6 +28,7 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
+    core::DeserializeGuard,
     runtime::{
         Controller, WatchStreamExt, controller,
         controller::Action,
@@ -38,6 +39,7 @@ use kube::{
 pub use load::scaling_input;
 use mirror::Failure;
 pub use mirror::MAX_HOLD_TEXT;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::store::Store;
@@ -106,7 +108,16 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
         }
     });
     let pods = watching.reflect(pod_writer, &ours, |pod: &mut Pod| pod.spec = None);
-    let queues = watching.reflect(queue_writer, "", |_| {});
+    let (on_queue, (express, changed)) = (context.clone(), mpsc::unbounded_channel());
+    let queues = watching
+        .reflect(queue_writer, "", |_| {})
+        .inspect(move |event| {
+            if let Ok(watcher::Event::Apply(DeserializeGuard(Ok(queue)))) = event
+                && mirror::changed_since_mirrored(&on_queue, queue)
+            {
+                express.send(queue.name_any()).ok();
+            }
+        });
     let on_model = context.clone();
     let models = watching
         .reflect(model_writer, "", |_| {})
@@ -124,7 +135,13 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
             tracing::warn!(%error, "cannot watch pods");
         }
     });
-    tokio::join!(queues, models, pods, sampler::run(&context));
+    tokio::join!(
+        queues,
+        models,
+        pods,
+        sampler::run(&context),
+        mirror::express(&context, changed)
+    );
 }
 
 struct Watching {
