@@ -9,11 +9,9 @@ pub fn was_cut(sent: &Sent, tokens_read: u32) -> bool {
     let read = tokens_read as usize;
     let bytes = sent.system.len() + sent.user.len();
     // A cut prompt fills the context to the brim, and context sizes are powers of two.
-    let brim_full = read > 1000
-        && read
-            .checked_next_power_of_two()
-            .is_some_and(|size| size - read <= 2);
-    if brim_full && read < bytes / 3 {
+    // No estimate can overrule that sign: some tokenizers take a token for every two bytes of JSON.
+    let brim_full = read.is_power_of_two() || (read + 1).is_power_of_two();
+    if brim_full && (SMALLEST_CONTEXT - 1..=bytes).contains(&read) {
         return true;
     }
     if read == 0 || read >= bytes / 5 {

@@ -1,3 +1,4 @@
+mod errors;
 mod prompts;
 mod replies;
 
