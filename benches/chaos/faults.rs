@@ -88,7 +88,7 @@ impl World {
                 self.seats[seat].relay.stall(false);
             }
             Fault::TurnValve => {
-                let concurrency = self.dice.random_range(6..30);
+                let concurrency = self.dice.random_range(20..80);
                 self.turn_valve(queue, concurrency).await;
             }
             Fault::Pause => {
@@ -100,7 +100,7 @@ impl World {
             }
             Fault::Throttle => {
                 self.misbehave(Behaviour {
-                    concurrency: Some(12),
+                    concurrency: Some(40),
                     ..healthy()
                 })
                 .await

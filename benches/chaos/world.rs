@@ -13,11 +13,11 @@ use triage_operator::{api::Period, simulator::provider::Behaviour, store::Store}
 use crate::support::{Process, Relay, Rig, Server, recorded};
 
 pub const QUEUES: [&str; 3] = ["backlog", "default", "urgent"];
-pub const MODEL_AT_ONCE: u32 = 48;
-pub const MODEL_PER_MINUTE: u32 = 60_000;
+pub const MODEL_AT_ONCE: u32 = 160;
+pub const MODEL_PER_MINUTE: u32 = 180_000;
 pub const ITEM_TIMEOUT: Duration = Duration::from_secs(1);
 const WORKERS: usize = 8;
-const SLOTS: u32 = 16;
+const SLOTS: u32 = 48;
 const TENANTS: i32 = 20;
 /// A run with no verdict for this long has lost something.
 const STUCK: Duration = Duration::from_secs(90);
@@ -59,6 +59,7 @@ impl World {
         for (priority, queue) in (0..).zip(QUEUES) {
             rig.queue(queue, |spec| {
                 spec.priority = priority;
+                spec.batch.size = SLOTS;
                 spec.batch.item_timeout = Period(ITEM_TIMEOUT);
                 spec.retry.backoff = Period::millis(100);
                 spec.emergency_stop.probe_after = Period::millis(300);
@@ -79,7 +80,7 @@ impl World {
             took: Duration::ZERO,
         };
         for queue in QUEUES {
-            world.turn_valve(queue, 20).await;
+            world.turn_valve(queue, 60).await;
         }
         world
     }
@@ -161,6 +162,6 @@ async fn feed(store: Store, incidents: u32) {
         while send().await.is_err() {
             sleep(Duration::from_millis(100)).await;
         }
-        sleep(Duration::from_millis(400)).await;
+        sleep(Duration::from_millis(250)).await;
     }
 }

@@ -140,7 +140,7 @@ BEGIN
         s.paused_until := greatest(s.paused_until, at + interval '1 second'
             * least(60, coalesce(retry_after, 0.125 * 2 ^ least(s.refusals_in_a_row, 10))));
         -- A limit on rate shows this way, and costs more refusals each time it is met, so back further away from it.
-        s.learned_window := greatest(1, coalesce(s.learned_window, in_flight) * CASE WHEN first_pause THEN 0.88 ELSE 1 END);
+        s.learned_window := greatest(1, coalesce(s.learned_window, in_flight) * CASE WHEN first_pause THEN 0.85 ELSE 1 END);
     ELSE
         s.refusals_in_a_row := 0;
         s.learned_window := greatest(1, least(s.learned_window - 1, in_flight));
