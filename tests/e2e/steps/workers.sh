@@ -2,6 +2,7 @@
 
 a_backlog_scales_from_zero_to_eight_and_back() {
   local used
+  patch_queue '{"scaling": {"hold": "5s", "halfLife": "2s"}}'
   simulate --latency=600ms
   eventually is 0 count_pods "$(role worker)"
   enqueue backlog 2000
