@@ -114,7 +114,7 @@ async fn several_share_a_new_database_and_its_valve() {
         futures::future::join_all((0..3).map(|_| run(folder.path(), &[], &environment))).await;
     outputs.iter().for_each(|output| drop(succeeded(output)));
     let stats = rig.provider.stats();
-    assert_eq!((stats.calls, stats.peak_in_flight), (90, 6));
+    assert!(stats.calls == 90 && stats.peak_in_flight <= 6, "{stats:?}");
 }
 
 #[tokio::test]

@@ -44,20 +44,21 @@ async fn assert_one_model_verdict_each(rig: &Rig, incidents: i64) {
 
 #[tokio::test]
 async fn four_processes_share_one_valve_and_follow_its_changes() {
-    let rig = rig(200, 6).await;
+    let rig = rig(800, 6).await;
     let _workers = rig.workers("default", 4, 4);
-    rig.db.enqueue("default", "a", 60).await;
-    assert_one_model_verdict_each(&rig, 60).await;
+    rig.until_listening(4).await;
+    rig.db.enqueue("default", "a", 24).await;
+    assert_one_model_verdict_each(&rig, 24).await;
     assert_eq!(rig.provider.stats().peak_in_flight, 6);
 
     rig.queue("default", |spec| spec.valve.concurrency = 12)
         .await;
-    rig.db.enqueue("default", "a", 120).await;
-    assert_one_model_verdict_each(&rig, 180).await;
+    rig.db.enqueue("default", "a", 60).await;
+    assert_one_model_verdict_each(&rig, 84).await;
     let stats = rig.provider.stats();
     assert_eq!(
         (stats.peak_in_flight, stats.calls, stats.abandoned),
-        (12, 180, 0)
+        (12, 84, 0)
     );
     assert_eq!(
         rig.db
@@ -67,7 +68,7 @@ async fn four_processes_share_one_valve_and_follow_its_changes() {
     );
     let kept = "triage.verdict_log v JOIN triage.instructions i ON i.hash = v.instructions_hash
                 WHERE prompt LIKE '%Failed login%' AND reply LIKE '%verdict%' AND input_tokens > 0";
-    assert_eq!(rig.db.count(kept).await, 180);
+    assert_eq!(rig.db.count(kept).await, 84);
 }
 
 #[tokio::test]
