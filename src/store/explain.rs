@@ -75,10 +75,16 @@ impl QueueSample {
             }
             .into();
         };
-        let model_limit = |what: &str, field: &str| {
-            format!(
-                "Model {model} is at its limit of {what}. If the provider allows more, raise spec.limits.{field} of the TriageModel."
-            )
+        let model_limit = |what: &str, field: &str, is_declared: fn(&ModelSample) -> bool| {
+            if self.model.as_ref().is_some_and(is_declared) {
+                format!(
+                    "Model {model} is at its limit of {what}. If the provider allows more, raise spec.limits.{field} of the TriageModel."
+                )
+            } else {
+                format!(
+                    "Model {model} is at the limit of {what} that its provider states. Ask the provider for a larger quota."
+                )
+            }
         };
         match bottleneck {
             Bottleneck::Unattended => {
@@ -100,10 +106,10 @@ impl QueueSample {
                 spec.valve.concurrency
             ),
             Bottleneck::Pods => self.explain_pods().into(),
-            Bottleneck::Concurrency => model_limit("calls at once", "concurrency"),
-            Bottleneck::Requests => model_limit("requests a minute", "requestsPerMinute"),
+            Bottleneck::Concurrency => model_limit("calls at once", "concurrency", |_| true),
+            Bottleneck::Requests => model_limit("requests a minute", "requestsPerMinute", |model| model.requests_per_minute == model.row.spec.limits.requests_per_minute.map(u32::cast_signed)),
             Bottleneck::Tokens => {
-                model_limit("tokens a minute", "tokensPerMinute")
+                model_limit("tokens a minute", "tokensPerMinute", |model| model.tokens_per_minute == model.row.spec.limits.tokens_per_minute)
                     + " A lower spec.maxOutputTokens reserves less for each call."
             }
             Bottleneck::DailyTokens => format!(

@@ -65,7 +65,10 @@ impl QueueSample {
     }
 
     pub fn time_to_drain(&self) -> Option<Duration> {
-        let moving = self.waiting > 0 && !self.paused && self.verdicts_per_minute >= 0.01;
+        let moving = self.waiting > 0
+            && !self.paused
+            && self.stop_reason.is_none()
+            && self.verdicts_per_minute >= 0.01;
         let seconds = 60.0 * self.waiting as f64 / self.verdicts_per_minute;
         moving.then(|| Duration::from_secs(seconds.ceil() as u64))
     }
