@@ -106,7 +106,11 @@ CREATE TABLE triage.queue_state (
     probe_at timestamptz,
     stopped_at timestamptz,
     stop_reason text,
+    -- When lost leases were last looked for.
     reaped_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- Nothing that waited then was due before this. Claims look from here on, which passes over the
+    -- old row versions that a long snapshot keeps; once a second one looks at everything.
+    due_floor timestamptz NOT NULL DEFAULT '-infinity',
     -- Verdicts, fading with a time constant of one minute, since the current spell of work began.
     recent_verdicts float8 NOT NULL DEFAULT 0,
     recent_since timestamptz,

@@ -2,7 +2,7 @@
 
 -- Up to n due incidents, locked, in the order to start them. The tenant with the fewest in flight goes first,
 -- and equals take turns. It steps from tenant to tenant in the index, so the backlog's size costs nothing.
-CREATE FUNCTION triage.pick(queue_name text, turn text, n integer, at timestamptz)
+CREATE FUNCTION triage.pick(queue_name text, turn text, n integer, due_floor timestamptz, at timestamptz)
 RETURNS TABLE (incident_id bigint, tenant text, bytes integer, place integer)
 LANGUAGE plpgsql AS $$
 #variable_conflict use_column
@@ -15,7 +15,7 @@ DECLARE
 BEGIN
     WHILE cardinality(ring) < enough LOOP
         SELECT w.tenant INTO last FROM triage.waiting w
-        WHERE w.queue = queue_name AND w.tenant > last AND w.due_at <= at
+        WHERE w.queue = queue_name AND w.tenant > last AND w.due_at BETWEEN due_floor AND at
         ORDER BY w.tenant LIMIT 1;
         IF FOUND THEN
             EXIT WHEN wrapped AND last > turn;
@@ -42,7 +42,7 @@ BEGIN
     CROSS JOIN LATERAL (
         SELECT head.*, row_number() OVER () AS nth FROM (
             SELECT w.incident_id, w.bytes FROM triage.waiting w
-            WHERE w.queue = queue_name AND w.tenant = t.tenant AND w.due_at <= at
+            WHERE w.queue = queue_name AND w.tenant = t.tenant AND w.due_at BETWEEN due_floor AND at
             ORDER BY w.rank, w.due_at
             LIMIT least(n, greatest(1, t.level - t.slots))
             FOR UPDATE SKIP LOCKED
@@ -89,7 +89,7 @@ DECLARE
     costs integer[] := '{}';
 BEGIN
     FOR c IN
-        SELECT * FROM triage.pick(q.name, qs.turn, n, at) WHERE NOT canary
+        SELECT * FROM triage.pick(q.name, qs.turn, n, qs.due_floor, at) WHERE NOT canary
         UNION ALL SELECT NULL, NULL, 0, 0 WHERE canary
     LOOP
         tokens := least(m.max_input_tokens, overhead + c.bytes / 3) + m.max_output_tokens;
@@ -159,6 +159,7 @@ DECLARE
     learned_room integer;
     n integer := 0;
     passes_lower boolean := false;
+    sees_all constant boolean := qs.due_floor = '-infinity';
     wanted constant boolean := ms.wants ? q.name;
     my_want constant jsonb := jsonb_build_object(
         'priority', q.priority, 'served', qs.last_start_number, 'worker', worker_id, 'until', at + interval '1.5 seconds');
@@ -184,7 +185,7 @@ BEGIN
     END;
     model_room := least(m.concurrency - flight.in_model, learned_room, 1e6);
 
-    next_due := (SELECT min(due_at) FROM triage.waiting WHERE queue = q.name);
+    next_due := (SELECT min(due_at) FROM triage.waiting WHERE queue = q.name AND due_at >= qs.due_floor);
     ready := coalesce(next_due <= at, false);
     IF qs.probe_at IS NOT NULL THEN
         canary := qs.probe_at <= at AND flight.canaries = 0;
@@ -223,7 +224,7 @@ BEGIN
                 model_room := model_room - cardinality(jobs);
                 ms.passed_over := CASE WHEN passes_lower THEN ms.passed_over + cardinality(jobs)
                                        WHEN cardinality(jobs) = 0 THEN ms.passed_over ELSE 0 END;
-                next_due := (SELECT min(due_at) FROM triage.waiting WHERE queue = q.name);
+                next_due := (SELECT min(due_at) FROM triage.waiting WHERE queue = q.name AND due_at >= qs.due_floor);
                 ready := NOT canary AND coalesce(next_due <= at, false);
             END IF;
             IF blocked IS NULL AND ready AND cardinality(jobs) = n AND n < least(want, q.batch_size) THEN
@@ -255,10 +256,15 @@ BEGIN
         END IF;
     END IF;
 
+    IF sees_all THEN
+        qs.due_floor := least(next_due, at) - interval '2 seconds';
+    END IF;
     busy := next_due IS NOT NULL OR flight.in_queue > 0 OR cardinality(jobs) > 0;
     look_at := least(
         -- Leases that ran out are ended once a second.
         flight.first_expiry + interval '1 second',
+        -- What committed late may lie below the floor.
+        CASE WHEN NOT sees_all AND NOT ready THEN qs.reaped_at + interval '1.01 seconds' END,
         CASE WHEN q.paused_until > at THEN q.paused_until END,
         CASE WHEN qs.probe_at > at THEN qs.probe_at END,
         CASE WHEN next_due > at THEN next_due END,

@@ -71,14 +71,16 @@ BEGIN
             FROM triage.running
             WHERE lease_until > '-infinity' AND worker = worker_id AND lease <> ALL (holding));
     END IF;
-    -- After a restart, workers first get time to report what they finished while the database was away.
-    IF qs.reaped_at NOT BETWEEN at - interval '1 second' AND at AND at > pg_postmaster_start_time() + interval '3 seconds' THEN
+    IF qs.reaped_at NOT BETWEEN at - interval '1 second' AND at THEN
         qs.reaped_at := at;
+        qs.due_floor := '-infinity';
         outcomes := outcomes || ARRAY(
             SELECT triage.bare_outcome(r.lease, 'lease_lost', 'its worker died or froze')
             FROM triage.running r
             WHERE r.lease_until <= at AND r.queue = queue_name
-              AND r.lease NOT IN (SELECT o.lease FROM unnest(outcomes) o));
+              AND r.lease NOT IN (SELECT o.lease FROM unnest(outcomes) o)
+              -- After a restart, workers first get time to report what they finished meanwhile.
+              AND at > pg_postmaster_start_time() + interval '3 seconds');
     END IF;
     IF cardinality(outcomes) > 0 THEN
         settled := triage.settle(q, m, model_name, outcomes, at, qs, ms);

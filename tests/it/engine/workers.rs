@@ -121,6 +121,18 @@ async fn polling_finds_work_that_came_with_no_hint() {
 }
 
 #[tokio::test]
+async fn an_incident_that_commits_long_after_it_was_enqueued_is_found() {
+    let rig = rig(0, 3).await;
+    rig.queue("default", |spec| spec.polling.idle = Period::secs(3600))
+        .await;
+    let _worker = rig.workers("default", 1, 4);
+    rig.db.enqueue("default", "a", 1).await;
+    assert_one_model_verdict_each(&rig, 1).await;
+    rig.db.execute("SELECT triage.enqueue('default', 'a', 'late', '{}'); UPDATE triage.waiting SET due_at = due_at - interval '1 hour'").await;
+    assert_one_model_verdict_each(&rig, 2).await;
+}
+
+#[tokio::test]
 async fn on_sigterm_a_worker_finishes_what_it_holds_and_takes_nothing_new() {
     let rig = rig(3000, 2).await;
     rig.db.enqueue("default", "a", 20).await;
