@@ -73,8 +73,11 @@ END $$;
 
 -- A page merges the newest rows of each combination of queue, severity and verdict that its filter
 -- allows. So these serve every filter, and one that matches nothing is as quick as any other.
-CREATE INDEX incidents_listed ON triage.incidents (queue, severity, created_at, id);
-CREATE INDEX incidents_listed_by_tenant ON triage.incidents (tenant, queue, severity, created_at, id);
+-- The predicate is always true. It keeps the planner from taking these for grouping's lookups while statistics are stale.
+CREATE INDEX incidents_listed ON triage.incidents (queue, severity, created_at, id)
+    WHERE severity IS NOT NULL;
+CREATE INDEX incidents_listed_by_tenant ON triage.incidents (tenant, queue, severity, created_at, id)
+    WHERE severity IS NOT NULL;
 CREATE INDEX feed_listed ON triage.feed (verdict, queue, severity, created_at, incident_id)
     WHERE standing;
 CREATE INDEX feed_listed_by_tenant ON triage.feed (tenant, verdict, queue, severity, created_at, incident_id)
