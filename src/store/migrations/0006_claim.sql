@@ -2,9 +2,10 @@
 
 -- Up to n due incidents, locked, in the order to start them. The tenant with the fewest in flight goes first,
 -- and equals take turns. It steps from tenant to tenant in the index, so the backlog's size costs nothing.
+-- With stale statistics the planner would rather sort the whole queue.
 CREATE FUNCTION triage.pick(queue_name text, turn text, n integer, due_floor timestamptz, at timestamptz)
 RETURNS TABLE (incident_id bigint, tenant text, bytes integer, place integer)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_sort = off SET enable_incremental_sort = off AS $$
 #variable_conflict use_column
 DECLARE
     -- A few more than needed, so that there is a choice when the next in turn already holds slots.
