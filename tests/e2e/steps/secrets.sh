@@ -11,8 +11,9 @@ serve_postgres_over_tls() {
   "${new[@]}" -subj /CN=e2e-ca -keyout "$work/ca.key" -out "$work/ca.crt" 2>/dev/null
   "${new[@]}" -subj /CN=triage-postgres -keyout "$work/server.key" -out "$work/server.crt" -CA "$work/ca.crt" -CAkey "$work/ca.key" \
     -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:triage-postgres 2>/dev/null
+  # Not through standard input: containerd may close it early once a command redirects its output.
   for file in server.key server.crt; do
-    kubectl exec -i deployment/triage-postgres -- sh -c "umask 077 && cat >\$PGDATA/$file" <"$work/$file"
+    kubectl exec deployment/triage-postgres -- sh -c "umask 077 && echo '$(<"$work/$file")' >\$PGDATA/$file"
   done
   sql 'ALTER SYSTEM SET ssl = on'
   sql 'SELECT pg_reload_conf()'
