@@ -9,10 +9,26 @@ pub fn of_bytes(bytes: &[u8]) -> Digest {
     Sha256::digest(bytes).into()
 }
 
-pub fn of_value(value: &Value) -> Digest {
+/// `value` is `json`, parsed.
+pub fn of_json(json: &str, value: &Value) -> Digest {
+    if was_rounded(value) {
+        return of_bytes(json.as_bytes());
+    }
     let mut canonical = Vec::with_capacity(2048);
     write(value, &mut canonical);
     of_bytes(&canonical)
+}
+
+/// A whole number beyond 64 bits loses its last digits, which may be all that tells two alerts apart.
+fn was_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|size| size.abs() > 9e18)
+        }
+        Value::Array(items) => items.iter().any(was_rounded),
+        Value::Object(fields) => fields.values().any(was_rounded),
+        _ => false,
+    }
 }
 
 /// Bytes that UTF-8 never uses end each text, so that no two values share a spelling.

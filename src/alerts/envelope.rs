@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::scanner;
+use super::{formats, scanner};
 
-const LISTS: [&str; 8] = [
-    "Findings", "findings", "value", "hits", "alerts", "Records", "records", "tables",
+const LISTS: [&str; 9] = [
+    "Messages", "Findings", "findings", "value", "hits", "alerts", "Records", "records", "tables",
 ];
 
 /// An object with any key but these beside its list says something itself, and is kept whole.
@@ -101,17 +101,32 @@ impl<'de> serde::de::Visitor<'de> for Outer<'de> {
     }
 }
 
+fn fields_of(json: &str) -> Option<BTreeMap<&str, &str>> {
+    let mut text = serde_json::Deserializer::from_str(json);
+    let outer = serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new()));
+    Some(outer.ok()?.0)
+}
+
+/// The one list near the top of `json` that begins with a vendor's alert, whatever it is called.
+pub fn vendors_list(json: &str) -> Option<Contents> {
+    let top = fields_of(json)?;
+    let below = (top.values().filter_map(|value| fields_of(value))).flat_map(BTreeMap::into_values);
+    let mut lists = top.values().copied().chain(below).filter(|values| {
+        let first = list(values).and_then(|mut items| items.next());
+        first.is_some_and(|first| formats::is_known(&first))
+    });
+    list(lists.next().filter(|_| lists.next().is_none())?)
+}
+
 /// What the compact object `json` wraps, if it is an envelope.
 pub fn open(json: &str) -> Option<Contents> {
-    let mut text = serde_json::Deserializer::from_str(json);
-    let Outer(outer) =
-        serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new())).ok()?;
+    let outer = fields_of(json)?;
     let get = |key: &str| outer.get(key).copied();
     let has_any = |keys: &[&str]| keys.iter().any(|key| outer.contains_key(key));
 
-    if let Some(hit) =
-        get("_source").filter(|hit| hit.starts_with('{') && has_any(&["_index", "_id"]))
-    {
+    let source = get("_source").filter(|_| has_any(&["_index", "_id"]));
+    let hit = source.or(get("fields").filter(|_| has_any(&["_index"]) && has_any(&["_id"])));
+    if let Some(hit) = hit.filter(|hit| hit.starts_with('{')) {
         return Some(one(hit));
     }
     if matches!(
@@ -125,9 +140,15 @@ pub fn open(json: &str) -> Option<Contents> {
             .and_then(|detail| list(detail.findings.get()));
         return findings.or_else(|| Some(one(detail)));
     }
+    // What SQS and Lambda put around a message.
+    if let Some(notification) = get("Sns").filter(|_| has_any(&["EventSubscriptionArn"])) {
+        return Some(one(notification));
+    }
+    if has_any(&["ReceiptHandle", "receiptHandle"]) {
+        return object_in_string(get("Body").or(get("body"))?);
+    }
     if get("Type") == Some(r#""Notification""#) && has_any(&["TopicArn"]) {
-        let message: String = serde_json::from_str(get("Message")?).ok()?;
-        return scanner::whole_object(message.trim().as_bytes()).map(|json| one(&json));
+        return object_in_string(get("Message")?);
     }
     if let (Some(columns), Some(rows)) = (get("columns"), get("rows"))
         && outer
@@ -159,6 +180,11 @@ pub fn open(json: &str) -> Option<Contents> {
         }
         _ => None,
     }
+}
+
+fn object_in_string(json: &str) -> Option<Contents> {
+    let text: String = serde_json::from_str(json).ok()?;
+    scanner::whole_object(text.trim().as_bytes()).map(|json| one(&json))
 }
 
 #[derive(Deserialize)]

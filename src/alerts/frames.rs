@@ -1,6 +1,6 @@
 //! Cuts an input into objects, and finds its footing again after damage.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, io};
 
 use super::scanner::{Scan, Scanner};
 use super::window::Window;
@@ -37,10 +37,9 @@ impl Iterator for Frames<'_> {
                 None if self.open_arrays == 0 => return None,
                 None => {
                     self.open_arrays = 0;
-                    self.report(
-                        "the input ends before its array does: was it cut short?".into(),
-                        0,
-                    );
+                    let cut = "it ends before its array does: was it cut short?";
+                    (self.window.failure)
+                        .get_or_insert(io::Error::new(io::ErrorKind::UnexpectedEof, cut));
                 }
                 Some(b'{') => self.object(),
                 Some(b'[') if self.opens_array() => {
@@ -153,7 +152,10 @@ impl<'a> Frames<'a> {
         if self.enter_envelope(&reason) {
             return;
         }
-        self.open_arrays = 0;
+        // An array with damage in it may never close, and only one that is cut short is worth a failure.
+        if self.window.get(at).is_some() {
+            self.open_arrays = 0;
+        }
         if end > first_line {
             return self.report(reason, end);
         }

@@ -82,18 +82,22 @@ pub fn is_deeper_than(json: &str, limit: usize) -> bool {
     })
 }
 
-/// Valid JSON text with its long strings emptied and its deep values replaced by `null`, so that the
+/// Valid JSON text with its long strings emptied and its deep or large values replaced by `null`, so that the
 /// host, time and severity of a padded alert can still be read.
 pub fn outline(json: &str) -> String {
     const LONGEST_STRING: usize = 1024;
     const DEEPEST: usize = 16;
+    const LARGEST_VALUE: usize = 64 << 10;
     let mut out = String::new();
+    let mut starts = [0; DEEPEST];
     let (mut depth, mut run) = (0usize, 0);
     for (character, inside) in characters(json) {
         if !inside && matches!(character, '{' | '[') {
             depth += 1;
-            if depth == DEEPEST {
-                out.push_str("null");
+            match starts.get_mut(depth) {
+                Some(start) => *start = out.len(),
+                None if depth == DEEPEST => out.push_str("null"),
+                None => {}
             }
         }
         if depth < DEEPEST {
@@ -108,6 +112,9 @@ pub fn outline(json: &str) -> String {
             out.push(character);
         }
         if !inside && matches!(character, '}' | ']') {
+            if (2..DEEPEST).contains(&depth) && out.len() - starts[depth] > LARGEST_VALUE {
+                out.replace_range(starts[depth].., "null");
+            }
             depth = depth.saturating_sub(1);
         }
     }

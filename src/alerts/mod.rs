@@ -10,11 +10,15 @@ mod mend;
 mod reader;
 mod salvage;
 mod scanner;
+mod tenant;
 mod time;
 mod window;
 
 pub use digest::Digest;
+pub use mend::is_deeper_than;
 pub use reader::{Content, Found, Reader, Record};
+pub use scanner::whole_object;
+pub use tenant::Tenant;
 
 use crate::incident::Alert;
 

@@ -51,7 +51,7 @@ impl<'de> Deserialize<'de> for Period {
         match text.parse::<kube::core::Duration>() {
             Ok(parsed) if !parsed.is_negative() => Ok(Self(parsed.into())),
             _ => Err(D::Error::custom(format!(
-                "{text:?} is not a duration such as 500ms, 90s or 1m30s"
+                "{text:?} is not a duration such as 500ms, 90s or 1m30s (a day is 24h)"
             ))),
         }
     }

@@ -21,6 +21,8 @@ pub struct Hold {
 
 impl Hold {
     pub const ANNOTATION: &str = "triagequeue.dev/hold";
+    /// The most characters in `by` or `reason`.
+    pub const MAX_TEXT: usize = 500;
 
     pub fn in_force(&self, now: DateTime<Utc>) -> bool {
         self.until.is_none_or(|until| now < until)

@@ -26,8 +26,12 @@ pub struct Manifests {
 impl Manifests {
     /// Adds the documents of one YAML or JSON text. Kinds of other projects are passed over.
     pub fn add(&mut self, text: &str) -> Result<(), ManifestError> {
-        let documents: Vec<Value> = serde_saphyr::from_multiple(text)
-            .map_err(|error| ManifestError(error.without_snippet().to_string()))?;
+        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
+            let message = error.without_snippet().to_string();
+            // The parser's advice is for programmers.
+            let advice = ", set DuplicateKeyPolicy in Options if acceptable";
+            ManifestError(message.replace(advice, " (is a `---` missing between two objects?)"))
+        })?;
         documents
             .into_iter()
             .try_for_each(|document| self.add_object(document))

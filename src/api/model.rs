@@ -128,6 +128,15 @@ impl TriageModelSpec {
             extra_body: Map::new(),
         }
     }
+
+    /// The output cap that is sent, and so reserved: `extraBody` may set its own.
+    pub fn output_cap(&self) -> u32 {
+        let own = ["max_tokens", "max_completion_tokens"]
+            .into_iter()
+            .filter_map(|field| self.extra_body.get(field)?.as_f64());
+        own.reduce(f64::max)
+            .map_or(self.max_output_tokens, |cap| cap.clamp(1.0, 1e6) as u32)
+    }
 }
 
 fn default_max_input_tokens() -> u32 {

@@ -1,7 +1,7 @@
 //! `triage adopt`
 
-use super::common::open_store;
-use crate::store::{Database, Owner};
+use super::database::Source;
+use crate::store::Owner;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("owner").required(true))]
@@ -13,7 +13,7 @@ pub struct Args {
     #[arg(long, group = "owner")]
     local: bool,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -21,7 +21,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .namespace
         .as_deref()
         .map_or_else(Owner::local, Owner::namespace);
-    let moved = open_store(args.database).await?.adopt(&owner).await?;
+    let moved = args.database.open().await?.adopt(&owner).await?;
     println!("{moved} queues and models now belong to {owner}.");
     Ok(())
 }

@@ -18,7 +18,6 @@ pub use crate::api::parse_moment;
 use crate::{
     api::{Manifests, SecretKeyRef, TriageModelSpec},
     llm::{ApiKey, Endpoint},
-    store::{Database, Store},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -26,13 +25,6 @@ pub enum Output {
     #[default]
     Table,
     Json,
-}
-
-/// For a command that only uses the database: it must be there, with this binary's schema.
-pub async fn open_store(database: Database) -> Result<Store> {
-    let store = Store::open(database, 4)?;
-    store.check().await?;
-    Ok(store)
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::common::{Output, endpoint, open_store, print_json, read_manifests};
+use super::common::{Output, endpoint, print_json, read_manifests};
+use super::database::Source;
 use crate::api::{Manifests, TriageQueueSpec};
 use crate::eval::{self, Candidate, Case, Comparison, Report, Thresholds};
-use crate::llm::Client;
-use crate::store::Database;
+use crate::llm::{self, Client};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 #[derive(Serialize)]
@@ -108,6 +108,7 @@ impl Args {
             .models
             .get(name)
             .with_context(|| format!("the manifests have no TriageModel {name:?}"))?;
+        llm::check_room(&queue.prompt.instructions, model.max_input_tokens)?;
         let client = Client::new(endpoint(&manifests, model)?)?;
         Ok(Candidate {
             model: model.clone(),
@@ -118,7 +119,7 @@ impl Args {
 
     async fn cases(&self, max_input_tokens: u32) -> Result<Vec<Case>> {
         let Some(path) = &self.file else {
-            let store = open_store(self.database.clone()).await?;
+            let store = self.database.open().await?;
             return eval::analyst_cases(
                 &store,
                 self.tenant.as_deref(),

@@ -5,12 +5,13 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::common::{Output, open_store, print_json, print_table, printable};
+use super::common::{Output, print_json, print_table, printable};
+use super::database::Source;
 use crate::ingest::{Loader, Options, PlannedIncident, Problem, Report, TenantSource};
-use crate::store::{Database, Store};
+use crate::store::Store;
 
 const STANDARD_INPUT: &str = "-";
 /// With no terminal for a bar, a long load says how far it is this often.
@@ -40,7 +41,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -55,7 +56,8 @@ pub async fn run(args: Args) -> Result<()> {
         dry_run: args.dry_run,
         ..Options::new(tenant, &args.queue, "")
     };
-    let (report, outcome) = load(&open_store(args.database).await?, &args.files, options).await?;
+    let store = args.database.open().await?;
+    let (report, outcome) = load(&store, &args.files, options).await?;
     match args.output {
         Output::Json => print_json(&report)?,
         Output::Table => print_report(&report)?,
@@ -83,19 +85,20 @@ pub async fn load_files(
 }
 
 fn require_something_readable(report: &Report) -> Result<()> {
-    ensure!(
-        report.rejected == 0 || report.accepted + report.duplicate > 0,
-        "no alert could be read: the input must be JSON objects, as NDJSON, an array or a vendor's export"
-    );
-    Ok(())
+    match report.problems.first() {
+        Some(first) if report.accepted + report.duplicate == 0 => bail!(
+            "no alert could be read. Line {}: {}. The input must be JSON objects, as NDJSON, an array or a \
+             vendor's export, plain or gzipped; not zip or CSV",
+            first.line,
+            printable(&first.reason)
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// A load that fails part way still has a report, of what it stored.
 async fn load(store: &Store, files: &[PathBuf], options: Options) -> Result<(Report, Result<()>)> {
-    let sizes = files
-        .iter()
-        .map(|path| size(path).with_context(|| format!("cannot read {}", name(path))));
-    let total: Option<u64> = sizes.collect::<Result<Vec<_>>>()?.into_iter().sum();
+    let total = total_size(files)?;
     let mut loader = Loader::start(store, options).await?;
     let mut progress = Progress::new(total)?;
     let outcome = async {
@@ -119,6 +122,14 @@ async fn load(store: &Store, files: &[PathBuf], options: Options) -> Result<(Rep
         eprintln!("{unlisted} more were rejected: see `triage tenant rejected`");
     }
     Ok((report, outcome))
+}
+
+/// Fails on the first file that is not there. `None` if one is a pipe.
+pub fn total_size(files: &[PathBuf]) -> Result<Option<u64>> {
+    let sizes = files
+        .iter()
+        .map(|path| size(path).with_context(|| format!("cannot read {}", name(path))));
+    Ok(sizes.collect::<Result<Vec<_>>>()?.into_iter().sum())
 }
 
 fn name(path: &Path) -> String {

@@ -3,6 +3,7 @@
 mod adopt;
 pub mod common;
 mod crds;
+mod database;
 pub mod eval;
 pub mod gateway;
 pub mod ingest;

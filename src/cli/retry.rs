@@ -4,8 +4,9 @@ use chrono::{DateTime, Utc};
 use indicatif::{ProgressBar, ProgressIterator};
 use serde_json::json;
 
-use super::common::{Output, open_store, parse_moment, print_json};
-use crate::store::{Database, RetryFilter};
+use super::common::{Output, parse_moment, print_json};
+use super::database::Source;
+use crate::store::RetryFilter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +19,9 @@ pub struct Args {
     /// Only failures for this reason
     #[arg(long, value_parser = ["refused", "too_large", "malformed", "transient", "timeout", "lease_lost"])]
     reason: Option<String>,
+    /// Not failures, but incidents whose verdict the simulator made up
+    #[arg(long, conflicts_with = "reason")]
+    simulated: bool,
     /// Only failures from this time on: 2h, 2026-01-31 or 2026-01-31T08:00:00Z
     #[arg(long, value_parser = parse_moment)]
     since: Option<DateTime<Utc>>,
@@ -30,15 +34,19 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let store = open_store(args.database).await?;
+    let store = args.database.open().await?;
+    if let Some(queue) = &args.queue {
+        store.require_queue(queue).await?;
+    }
     let filter = RetryFilter {
         queue: args.queue,
         tenant: args.tenant,
         reason: args.reason,
+        simulated: args.simulated,
         since: args.since,
         until: args.until,
     };
@@ -53,9 +61,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     match args.output {
         Output::Json => print_json(&json!({"failed": failed.len(), "retried": retried}))?,
+        Output::Table if args.dry_run => println!("Incidents that match: {}", failed.len()),
         Output::Table => println!(
-            "{} failed incidents match; {retried} sent round again.",
-            failed.len()
+            "Incidents sent round again: {retried}. Already waiting or in flight: {}.",
+            failed.len() as i64 - retried
         ),
     }
     Ok(())

@@ -14,25 +14,31 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    common::{endpoint, read_manifests, shutdown_signal},
-    ingest::load_files,
-    verdicts::print_latest,
+    common::{endpoint, printable, read_manifests, shutdown_signal},
+    database::Source,
+    ingest::{load_files, total_size},
+    verdicts,
 };
 use crate::{
     api::Manifests,
     gateway,
-    llm::{ApiKey, Endpoint},
-    local::{self, Postgres, Supervisor},
+    llm::{self, ApiKey, Endpoint},
+    local::{self, Postgres, Supervisor, rehearsal},
     simulator::provider::{Behaviour, Simulator},
-    store::{Database, Store},
+    store::{Database, Store, review::Filter},
     telemetry::Telemetry,
     valves::Valves,
 };
 
 const CONNECTIONS: u32 = 8;
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 const VERDICTS_SHOWN: u32 = 20;
 
 #[derive(clap::Args)]
+#[command(mut_arg("data_dir", |arg| arg.help(
+    "Where to keep a Postgres of its own, if no database is given \
+     [default: ~/.local/share/triage, or triage-simulated beside it]"
+)))]
 pub struct Args {
     /// Files or folders with TriageQueues, TriageModels and their Secrets
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS", required = true, num_args = 1..)]
@@ -55,9 +61,6 @@ pub struct Args {
     /// The simulator's median time to answer
     #[arg(long, default_value = "1s", value_parser = humantime::parse_duration, requires = "simulate")]
     simulate_latency: Duration,
-    /// Where to keep a Postgres of its own, if no database is given [default: ~/.local/share/triage]
-    #[arg(long, env = "TRIAGE_DATA_DIR", value_name = "FOLDER")]
-    data_dir: Option<PathBuf>,
     /// The loopback port of the API and console [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
@@ -66,19 +69,30 @@ pub struct Args {
     #[command(flatten)]
     gateway: gateway::Config,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let manifests = read_manifests(&args.manifests)?;
+    let mut manifests = read_manifests(&args.manifests)?;
+    check_files(&args)?;
+    if args.simulate {
+        for model in manifests.models.values_mut() {
+            model.model = rehearsal::SIMULATED_MODEL.into();
+        }
+    }
     let simulator = start_simulator(&args).await?;
     let endpoints = endpoints(&manifests, simulator.as_ref())?;
     let shutdown = shutdown_signal()?;
     let readiness = args.telemetry.serve().await?;
 
     let (database, _postgres) = database(&args)?;
+    let database = Database {
+        statement_timeout: Some(STATEMENT_TIMEOUT),
+        ..database
+    };
     let store = Store::open(database, CONNECTIONS)?;
     store.migrate().await?;
+    rehearsal::check(&store, &manifests, args.simulate).await?;
     local::apply(&store, &manifests).await?;
     readiness.set(true);
 
@@ -107,9 +121,30 @@ pub async fn run(args: Args) -> Result<()> {
     let (loaded, drained, served) = tokio::join!(loading, working, serving);
     loaded.and(served)?;
     if drained? {
-        print_latest(&store, VERDICTS_SHOWN).await?;
+        verdicts::show(&store, &Filter::default(), VERDICTS_SHOWN).await?;
+        for sentence in local::leftovers(&store, &manifests).await? {
+            eprintln!("{}", printable(&sentence));
+        }
+    } else {
+        ensure!(
+            !args.until_empty,
+            "stopped before the queues were drained; run it again to go on"
+        );
     }
     Ok(())
+}
+
+/// In a cluster these two may appear later. Here a missing one is a slip.
+fn check_files(args: &Args) -> Result<()> {
+    for file in args
+        .gateway
+        .tokens_file
+        .iter()
+        .chain(&args.gateway.webhooks_file)
+    {
+        ensure!(file.exists(), "there is no file {}", file.display());
+    }
+    total_size(&args.input).map(drop)
 }
 
 async fn start_simulator(args: &Args) -> Result<Option<Simulator>> {
@@ -140,11 +175,19 @@ fn endpoints(
         let model = manifests.models.get(name).with_context(|| {
             format!("TriageQueue {queue:?}: spec.modelRef.name: the manifests hold no TriageModel {name:?}")
         })?;
+        llm::check_room(&spec.prompt.instructions, model.max_input_tokens)
+            .with_context(|| format!("TriageQueue {queue:?}"))?;
+        let backlog = spec.backlog.as_ref().map(|backlog| &backlog.queue);
+        if let Some(backlog) = backlog.filter(|name| !manifests.queues.contains_key(*name)) {
+            tracing::warn!(
+                "TriageQueue {queue:?}: spec.backlog.queue: the manifests hold no TriageQueue {backlog:?}"
+            );
+        }
         let endpoint = match simulator {
             Some(simulator) => Endpoint {
                 api: model.api,
                 base_url: simulator.base_url(),
-                model: "simulator".into(),
+                model: model.model.clone(),
                 key: ApiKey::None,
                 ca_file: None,
             },
@@ -156,18 +199,21 @@ fn endpoints(
 }
 
 fn database(args: &Args) -> Result<(Database, Option<Postgres>)> {
-    if args.database.is_given() {
-        return Ok((args.database.clone(), None));
-    }
-    let home = match &args.data_dir {
-        Some(folder) => folder.clone(),
-        None => etcetera::choose_base_strategy()?.data_dir().join("triage"),
+    let home = match args.database.folder()? {
+        Some(folder) => folder.to_owned(),
+        None if args.database.is_given() => return Ok((args.database.given.clone(), None)),
+        None => {
+            let name = if args.simulate {
+                "triage-simulated"
+            } else {
+                "triage"
+            };
+            etcetera::choose_base_strategy()?.data_dir().join(name)
+        }
     };
     let postgres = Postgres::start(&home, &[])?;
     eprintln!(
-        "Started Postgres, with its data in {}. While this runs, other commands reach it with:\n  export DATABASE_URL_FILE={:?}",
-        home.display(),
-        postgres.url_file()
+        "Started Postgres. Other commands reach its data, now or later, with --data-dir {home:?}"
     );
     Ok((Database::at(&postgres.url()?), Some(postgres)))
 }

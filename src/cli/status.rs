@@ -2,27 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::common::{Output, open_store, print_json, print_table, printable, rough};
-use crate::store::{Database, ModelSample, QueueSample};
+use super::common::{Output, print_json, print_table, printable, rough};
+use super::database::Source;
+use crate::store::{ModelSample, QueueSample};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let store = open_store(args.database).await?;
+    let store = args.database.open().await?;
     let mut queues = store.sample_queues().await?;
     queues.retain(|sample| sample.queue.attended || sample.waiting + sample.in_flight > 0);
     let mut models = store.sample_models().await?;
     models.retain(|model| model.row.attended);
+    let held = store.held_tenants().await?;
     if args.output == Output::Json {
         return print_json(&json!({
             "queues": queues.iter().map(queue_json).collect::<Vec<_>>(),
             "models": models.iter().map(model_json).collect::<Vec<_>>(),
+            "held_tenants": held,
         }));
     }
     print_table(
@@ -47,6 +50,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     println!();
     for sample in &queues {
         println!("{}: {}", sample.queue.name, printable(&sample.explain()));
+    }
+    if !held.is_empty() {
+        println!(
+            "Held until `triage tenant connect`, and not counted above: {}",
+            printable(&held.join(", "))
+        );
     }
     Ok(())
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::common::{Output, open_store, print_json, print_table, printable, rough};
+use super::common::{Output, print_json, print_table, printable, rough};
+use super::database::Source;
 use crate::ingest::{self, Estimate};
-use crate::store::{Database, Store};
+use crate::store::{Store, intake::IntakeError};
 
 /// A note goes into every prompt of its tenant, where it takes room from the evidence.
 const LONGEST_NOTE: usize = 4000;
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, global = true)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 #[derive(clap::Subcommand)]
@@ -86,7 +87,7 @@ pub async fn run(
         database,
     }: Args,
 ) -> Result<()> {
-    let store = open_store(database).await?;
+    let store = database.open().await?;
     match command {
         Command::List => list(&store, output).await,
         Command::Hold { tenant } => {
@@ -134,6 +135,7 @@ pub async fn run(
             rejected(&store, output, tenant.as_deref(), limit).await
         }
         Command::Erase { tenant, yes } => {
+            store.require_tenant(&tenant).await?;
             if !yes {
                 ensure!(
                     io::stdin().is_terminal(),
@@ -214,7 +216,7 @@ async fn connect(
     yes: bool,
 ) -> Result<()> {
     if !store.tenant_settings(tenant).await?.held {
-        bail!("{tenant:?} is not held; `triage tenant list` shows who is");
+        bail!(IntakeError::NotHeld(tenant.into()));
     }
     let estimate = ingest::estimate(store, tenant, queue).await?;
     match output {
@@ -267,6 +269,9 @@ async fn note(
             length <= LONGEST_NOTE,
             "the note is {length} bytes, over the limit of {LONGEST_NOTE}"
         );
+        if let Err(IntakeError::UnknownTenant(_)) = store.require_tenant(tenant).await {
+            eprintln!("{tenant:?} is a new tenant.");
+        }
         store.set_tenant_note(tenant, text.as_deref()).await?;
     }
     let note = store.tenant_settings(tenant).await?.note;

@@ -1,7 +1,7 @@
 //! `triage usage`
 
-use super::common::{Output, open_store, print_json, print_table};
-use crate::store::Database;
+use super::common::{Output, print_json, print_table};
+use super::database::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,11 +14,11 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let mut rows = open_store(args.database).await?.usage(args.days).await?;
+    let mut rows = args.database.open().await?.usage(args.days).await?;
     rows.retain(|row| {
         args.tenant
             .as_ref()

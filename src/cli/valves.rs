@@ -14,11 +14,9 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use super::common::{Output, open_store, print_json, printable};
-use crate::{
-    store::Database,
-    valves::{self, QueueValve, Valves},
-};
+use super::common::{Output, print_json, printable};
+use super::database::{Opened, Source};
+use crate::valves::{self, QueueValve, Valves};
 
 #[derive(clap::Args)]
 pub struct PauseArgs {
@@ -86,14 +84,14 @@ struct Target {
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]
     kubeconfig: Option<PathBuf>,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 pub async fn pause(args: PauseArgs) -> Result<()> {
-    let (valves, client) = args.target.open().await?;
+    let (valves, reached) = args.target.open().await?;
     let queues = valves.queues().await?;
     let names = args.selection.among(&queues)?;
-    let author = author(client).await?;
+    let author = author(&reached).await?;
     let hold = || valves::hold(&author, &args.reason, args.lasts);
     hold()?;
 
@@ -141,7 +139,7 @@ pub async fn pause(args: PauseArgs) -> Result<()> {
 }
 
 pub async fn resume(args: ResumeArgs) -> Result<()> {
-    let (valves, _) = args.target.open().await?;
+    let (valves, _reached) = args.target.open().await?;
     let names = args.selection.among(&valves.queues().await?)?;
     valves.resume(&names).await?;
     let describe = |queue: &QueueValve| match queue.paused_by_spec {
@@ -152,7 +150,7 @@ pub async fn resume(args: ResumeArgs) -> Result<()> {
 }
 
 pub async fn valve(args: ValveArgs) -> Result<()> {
-    let (valves, _) = args.target.open().await?;
+    let (valves, _reached) = args.target.open().await?;
     let set = valves
         .set_concurrency(&args.queue, args.concurrency)
         .await?;
@@ -169,16 +167,18 @@ pub async fn valve(args: ValveArgs) -> Result<()> {
 }
 
 /// The name by which the cluster knows the caller, or else the login name.
-async fn author(client: Option<Client>) -> Result<String> {
-    let name = match client {
-        Some(client) => {
-            let review = Api::all(client)
+async fn author(reached: &Reached) -> Result<String> {
+    let name = match reached {
+        Reached::Cluster(client) => {
+            let review = Api::all(client.clone())
                 .create(&PostParams::default(), &SelfSubjectReview::default())
                 .await;
             let status = review.context("cannot ask the cluster who you are")?.status;
             status.and_then(|status| status.user_info?.username)
         }
-        None => nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name),
+        Reached::Database { .. } => {
+            nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name)
+        }
     };
     Ok(name.unwrap_or("unknown".into()))
 }
@@ -219,17 +219,26 @@ impl Selection {
     }
 }
 
+/// What the valves were reached through. It must outlive their use.
+enum Reached {
+    Cluster(Client),
+    Database { _open: Opened },
+}
+
 impl Target {
     /// The database if one is given and no cluster flag is; otherwise the cluster, as kubectl would find it.
-    async fn open(&self) -> Result<(Valves, Option<Client>)> {
+    async fn open(&self) -> Result<(Valves, Reached)> {
         let names_cluster =
             self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some();
         if self.database.is_given() && !names_cluster {
-            let valves = Valves::local(open_store(self.database.clone()).await?);
-            return Ok((valves, None));
+            let opened = self.database.open().await?;
+            return Ok((
+                Valves::local(opened.clone()),
+                Reached::Database { _open: opened },
+            ));
         }
         let config = self.cluster().await.context(
-            "cannot find the cluster (for the queues of `triage run`, set DATABASE_URL)",
+            "cannot find the cluster (for the queues of `triage run`, set DATABASE_URL or --data-dir)",
         )?;
         let client = Client::try_from(config)?;
         let namespace = self
@@ -237,7 +246,7 @@ impl Target {
             .as_deref()
             .unwrap_or(client.default_namespace());
         let valves = Valves::cluster(client.clone(), namespace);
-        Ok((valves.with_patience(self.timeout), Some(client)))
+        Ok((valves.with_patience(self.timeout), Reached::Cluster(client)))
     }
 
     async fn cluster(&self) -> Result<Config> {

@@ -6,10 +6,11 @@ use std::pin::pin;
 use anyhow::Result;
 use futures::TryStreamExt;
 
-use super::common::{open_store, print_table};
+use super::common::print_table;
+use super::database::Source;
 use crate::export::{self, Format};
+use crate::store::Store;
 use crate::store::review::{Filter, VerdictRecord};
-use crate::store::{Database, Store};
 
 const TABLE_ROWS: u32 = 50;
 const LONGEST_TITLE: usize = 48;
@@ -25,7 +26,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Database,
+    database: Source,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -41,7 +42,10 @@ enum Output {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let store = open_store(args.database).await?;
+    let store = args.database.open().await?;
+    if let Some(queue) = &args.filter.queue {
+        store.require_queue(queue).await?;
+    }
     let format = match args.output {
         Output::Table => return show(&store, &args.filter, args.limit.unwrap_or(TABLE_ROWS)).await,
         Output::Json => Format::Json,
@@ -49,7 +53,7 @@ pub async fn run(args: Args) -> Result<()> {
         Output::Csv => Format::Csv,
     };
     let mut chunks = pin!(export::verdicts(
-        store,
+        store.clone(),
         args.filter,
         args.limit.map(u64::from),
         format
@@ -61,11 +65,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Prints a table of the newest incidents' verdicts.
-pub async fn print_latest(store: &Store, limit: u32) -> Result<()> {
-    show(store, &Filter::default(), limit).await
-}
-
-async fn show(store: &Store, filter: &Filter, limit: u32) -> Result<()> {
+pub async fn show(store: &Store, filter: &Filter, limit: u32) -> Result<()> {
     let verdicts = store
         .verdict_page(filter, None, i64::from(limit) + 1)
         .await?;
@@ -85,7 +85,7 @@ async fn show(store: &Store, filter: &Filter, limit: u32) -> Result<()> {
     print_table(&header, verdicts.iter().take(limit as usize).map(row))?;
     if verdicts.len() > limit as usize {
         eprintln!(
-            "These are the newest {limit}. For more, use `triage verdicts` with --limit or -o csv."
+            "These are the newest {limit}. For more, use `triage verdicts` with --limit or -o csv, on the same database or --data-dir."
         );
     }
     Ok(())

@@ -8,11 +8,8 @@ use crate::{
     llm::{ApiKey, Endpoint},
     store::{self, Database, Store},
     telemetry::Telemetry,
-    worker::Worker,
+    worker::{self, Worker},
 };
-
-/// One to listen, one to claim and one to load evidence.
-const CONNECTIONS: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +49,11 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
     let readiness = args.telemetry.serve().await?;
-    let store = Store::open(args.database, CONNECTIONS)?;
+    let database = Database {
+        statement_timeout: Some(worker::STATEMENT_TIMEOUT),
+        ..args.database
+    };
+    let store = Store::open(database, store::WORKER_CONNECTIONS)?;
     // Any other trouble may pass, and the worker waits for that.
     if let Err(error @ store::Error::BinaryTooOld { .. }) = store.check().await {
         return Err(error.into());

@@ -69,7 +69,7 @@ pub fn read_cases(reader: impl Read) -> anyhow::Result<Vec<Case>> {
     let mut text = String::new();
     DecodeReaderBytes::new(reader)
         .read_to_string(&mut text)
-        .context("cannot read it as UTF-8 text")?;
+        .context("cannot read it as UTF-8 text; unpack it first if it is compressed")?;
     let text = text.trim_start_matches('\u{feff}');
     let lines: Result<Vec<Line>, _> = if text.trim_start().starts_with('[') {
         serde_json::from_str(text)

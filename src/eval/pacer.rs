@@ -72,7 +72,7 @@ impl<'a> Pacer<'a> {
             sleep_until(next_start).await;
             state = self.state.lock().await;
         }
-        let reserved = u64::from(input_tokens) + u64::from(self.model.max_output_tokens);
+        let reserved = u64::from(input_tokens) + u64::from(self.model.output_cap());
         state.tokens += reserved;
         if let Some(cap) = self.model.limits.tokens_per_day {
             ensure!(

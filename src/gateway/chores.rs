@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::App;
+use super::unstuck::unstuck;
 use super::watched::{Entry, Watched};
 use super::webhooks::{Couriers, Receiver};
 use crate::store::Store;
@@ -18,7 +19,6 @@ const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 /// Leaves the database to triage for most of the time, however much there is to remove.
 const BETWEEN_STEPS: Duration = Duration::from_millis(50);
 const REJECTED_STEP: u32 = 500;
-const STUCK_AFTER: Duration = Duration::from_secs(60);
 const LAST_CALL: Duration = Duration::from_secs(3);
 
 pub async fn run(
@@ -44,16 +44,6 @@ pub async fn run(
         tracing::info!("leaving some verdicts for the next gateway to deliver");
     }
     couriers.finish().await;
-}
-
-/// A connection can die without a word, and a loop that waited on it would never go round again.
-pub async fn unstuck<T, E: Into<anyhow::Error>>(
-    step: impl Future<Output = Result<T, E>>,
-) -> Result<T> {
-    let result = timeout(STUCK_AFTER, step)
-        .await
-        .context("the database does not answer")?;
-    result.map_err(Into::into)
 }
 
 /// `triage run --until-empty` stops right after its last verdicts, which should still go out.
@@ -110,7 +100,9 @@ async fn expire(store: &Store, retention: Option<Duration>) {
 }
 
 async fn expire_all(store: &Store, keep: Duration) -> Result<i64> {
-    while unstuck(store.expire_rejected(keep, REJECTED_STEP)).await? > 0 {
+    while unstuck(store.expire_rejected(keep, REJECTED_STEP)).await? > 0
+        || unstuck(store.expire_records(keep)).await?
+    {
         sleep(BETWEEN_STEPS).await;
     }
     let (mut after, mut removed) = (0, 0);

@@ -4,7 +4,7 @@ use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
 use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::{StatusCode, Uri, request::Parts};
+use axum::http::{StatusCode, Uri, header::CONTENT_ENCODING, request::Parts};
 use futures::TryStreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -13,24 +13,32 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::error::{ApiError, ApiResult};
+use crate::alerts;
 
 /// An incident of 1 MiB, and the fields around it.
-const MOST_BODY_BYTES: usize = (1 << 20) + 4096;
+pub const MOST_BODY_BYTES: usize = (1 << 20) + 4096;
 
+/// The query string.
+pub struct Params<T, const PAGED: bool = false>(pub T);
 /// The query string, less what [`Page`] reads.
-pub struct Params<T>(pub T);
+pub type ListParams<T> = Params<T, true>;
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+impl<T: DeserializeOwned, S: Sync, const PAGED: bool> FromRequestParts<S> for Params<T, PAGED> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        query(parts, |name| !Page::FIELDS.contains(&name)).map(Self)
+        query(parts, |name| !(PAGED && Page::FIELDS.contains(&name))).map(Self)
     }
 }
 
-/// An empty value counts as absent, as a form sends it.
+/// An empty value counts as absent, as a form sends it. But a script's unset variable must not mean every tenant.
 fn query<T: DeserializeOwned>(parts: &Parts, wanted: impl Fn(&str) -> bool) -> ApiResult<T> {
     let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    if { pairs }.any(|(name, value)| name == "tenant" && value.is_empty()) {
+        return Err(ApiError::bad_request(
+            "tenant is empty; leave it out to mean every tenant",
+        ));
+    }
     let uri: Uri = form_urlencoded::Serializer::for_suffix("/?".to_owned(), 2)
         .extend_pairs(pairs.filter(|(name, value)| wanted(name) && !value.is_empty()))
         .finish()
@@ -105,16 +113,34 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segment
     }
 }
 
-/// A JSON body, whatever its content type: `curl -d` sends that of a form.
+/// A JSON body, whatever its content type: `curl -d` sends that of a form. What Postgres cannot hold
+/// is mended as it is in an alert.
 pub struct Payload<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> ApiResult<Self> {
+        if request
+            .headers()
+            .get(CONTENT_ENCODING)
+            .is_some_and(|name| name != "identity")
+        {
+            let message = "this route reads no Content-Encoding";
+            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
         let (bytes, _) = read_body(request, MOST_BODY_BYTES, &app.large_bodies).await?;
         let text = String::from_utf8_lossy(&bytes);
-        match axum::Json::from_bytes(text.trim_start_matches('\u{feff}').as_bytes()) {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = alerts::whole_object(text.as_bytes()).unwrap_or_else(|| text.into());
+        if alerts::is_deeper_than(&text, alerts::MAX_DEPTH) {
+            let message = format!(
+                "the body is nested deeper than {} levels",
+                alerts::MAX_DEPTH
+            );
+            return Err(ApiError::bad_request(message));
+        }
+        match axum::Json::from_bytes(text.as_bytes()) {
             Ok(axum::Json(value)) => Ok(Self(value)),
             Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
         }
@@ -167,9 +193,4 @@ pub fn within<T: PartialOrd + Display>(
     Err(ApiError::bad_request(format!(
         "{name} must be from {least} to {most}"
     )))
-}
-
-/// Postgres has no way to hold a NUL.
-pub fn storable(text: &str) -> String {
-    text.replace('\0', "\u{fffd}")
 }

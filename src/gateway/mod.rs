@@ -10,6 +10,7 @@ mod metrics;
 mod openapi;
 mod routes;
 mod tokens;
+mod unstuck;
 mod watched;
 mod webhooks;
 

@@ -1,11 +1,12 @@
 //! Named bearer tokens and what each may do.
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
 
-use super::watched::Entry;
+use super::watched::{Entry, not_null};
+use crate::store::intake::check_tenant;
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -41,12 +42,8 @@ pub struct Token {
     #[serde(default, deserialize_with = "not_null")]
     pub tenant: Option<String>,
     /// The only queues that it can send to or change. The first is its default.
+    #[serde(default, deserialize_with = "not_null")]
     pub queues: Option<Vec<String>>,
-}
-
-/// A template that leaves `tenant:` blank must not yield a token for every tenant.
-fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    String::deserialize(deserializer).map(Some)
 }
 
 impl Token {
@@ -86,10 +83,7 @@ impl Entry for Token {
             "an earlier entry has the same token"
         );
         ensure!(!self.roles.is_empty(), "roles must not be empty");
-        ensure!(
-            self.tenant.as_deref() != Some(""),
-            "tenant must not be empty"
-        );
+        self.tenant.as_deref().map(check_tenant).transpose()?;
         ensure!(self.queues != Some(Vec::new()), "queues must not be empty");
         Ok(())
     }
@@ -112,6 +106,10 @@ mod tests {
             (
                 good.replace("]", "], tenant: "),
                 "tenant: expected a string",
+            ),
+            (
+                good.replace("]", "], queues: "),
+                "queues: expected a sequence",
             ),
             (good.replace(", roles: [read]", ""), "missing field `roles`"),
             (good.replace("token: ", "token:"), "entry 1"),

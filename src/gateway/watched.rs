@@ -1,9 +1,10 @@
 //! A YAML file, usually a mounted Secret, that may be absent and is read again when it changes.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -15,15 +16,26 @@ pub trait Entry: DeserializeOwned + PartialEq {
     fn check(&self, earlier: &[Self]) -> Result<()>;
 }
 
+/// For a field that narrows an entry: a template that leaves it blank must not yield an entry for every tenant.
+pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
 pub struct Watched<T> {
     path: Option<PathBuf>,
     entries: watch::Sender<Arc<Vec<T>>>,
+    absent: AtomicBool,
 }
 
 impl<T: Entry> Watched<T> {
     pub async fn open(path: Option<PathBuf>) -> Result<Self> {
-        let entries = watch::Sender::default();
-        let watched = Self { path, entries };
+        let watched = Self {
+            path,
+            entries: watch::Sender::default(),
+            absent: AtomicBool::new(false),
+        };
         watched.reread().await?;
         Ok(watched)
     }
@@ -37,9 +49,15 @@ impl<T: Entry> Watched<T> {
         let Some(path) = &self.path else {
             return Ok(());
         };
-        let entries = match tokio::fs::read_to_string(path).await {
+        let read = tokio::fs::read_to_string(path).await;
+        let absent = (read.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let was_absent = self.absent.swap(absent, Ordering::Relaxed);
+        if absent && !was_absent {
+            tracing::warn!(file = %path.display(), "there is no such file, so it lists nothing");
+        }
+        let entries = match read {
             Ok(text) => parse(&text),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            Err(_) if absent => Ok(Vec::new()),
             Err(error) => Err(error.into()),
         }
         .with_context(|| format!("cannot use {}", path.display()))?;

@@ -12,7 +12,7 @@ const TYPICAL_CALL_SECONDS: f64 = 17.0;
 const TYPICAL_REPLY_TOKENS: u64 = 200;
 const BYTES_PER_TOKEN: u64 = 3;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Estimate {
     pub incidents: u64,
     pub tokens: u64,
@@ -73,7 +73,7 @@ fn slowest(
     let tokens = input + calls * TYPICAL_REPLY_TOKENS as f64;
     let charged = match model.api {
         Dialect::Anthropic => tokens,
-        _ => input + calls * f64::from(model.max_output_tokens),
+        _ => input + calls * f64::from(model.output_cap()),
     };
     [
         (

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 pub use estimate::{Estimate, estimate};
 pub use report::{PlannedIncident, Problem, Report};
 
-use crate::alerts::{Content, Found, Record};
+use crate::alerts::{Content, Found, Record, Tenant};
 use crate::store::Store;
 use crate::store::intake::{Arrival, IntakeError, Plan, Rejection, check_tenant};
 use batches::Batches;
@@ -79,6 +79,8 @@ pub struct Loader<'a> {
     options: Options,
     report: Report,
     rehearsal: Plan,
+    /// Whether the report says that an alert lacked the tenant field.
+    fell_back: bool,
 }
 
 #[derive(Default)]
@@ -103,6 +105,7 @@ impl<'a> Loader<'a> {
             options,
             report: Report::default(),
             rehearsal: Plan::default(),
+            fell_back: false,
         })
     }
 
@@ -180,7 +183,7 @@ impl<'a> Loader<'a> {
             tenant,
             warning,
         } = found;
-        let tenant = match self.tenant_of(tenant) {
+        let tenant = match self.tenant_of(tenant, line) {
             Ok(tenant) => tenant,
             Err(reason) => {
                 return sorted
@@ -199,11 +202,7 @@ impl<'a> Loader<'a> {
             ));
         }
         if let Some(reason) = warning {
-            self.report.warn(Problem {
-                source: self.options.source.clone(),
-                line,
-                reason,
-            });
+            self.warn(line, reason);
         }
         sorted.arrivals.push(Arrival {
             tenant,
@@ -213,17 +212,37 @@ impl<'a> Loader<'a> {
         });
     }
 
-    fn tenant_of(&self, named: Option<String>) -> Result<String, String> {
-        match &self.options.tenant {
-            TenantSource::Fixed(name) => Ok(name.clone()),
-            TenantSource::Field { path, fallback } => {
-                let name = named
-                    .or_else(|| fallback.clone())
-                    .ok_or_else(|| format!("no tenant in the field {path:?}"))?;
-                check_tenant(&name).map_err(|error| format!("in the field {path:?}, {error}"))?;
+    fn tenant_of(&mut self, named: Tenant, line: u64) -> Result<String, String> {
+        let (path, fallback) = match &self.options.tenant {
+            TenantSource::Fixed(name) => return Ok(name.clone()),
+            TenantSource::Field { path, fallback } => (path, fallback),
+        };
+        match (named, fallback.clone()) {
+            (Tenant::Named(name), _) => check_tenant(&name)
+                .map(|()| name)
+                .map_err(|error| format!("in the field {path:?}, {error}")),
+            (Tenant::Unclear, _) => Err(format!(
+                "the field {path:?} cannot be read as one tenant's name"
+            )),
+            (Tenant::Unnamed, None) => Err(format!("no tenant in the field {path:?}")),
+            (Tenant::Unnamed, Some(name)) => {
+                if !std::mem::replace(&mut self.fell_back, true) {
+                    let reason = format!(
+                        "no tenant in the field {path:?}: this alert, and any other without it, goes to {name:?}"
+                    );
+                    self.warn(line, reason);
+                }
                 Ok(name)
             }
         }
+    }
+
+    fn warn(&mut self, line: u64, reason: String) {
+        self.report.warn(Problem {
+            source: self.options.source.clone(),
+            line,
+            reason,
+        });
     }
 
     /// From a sender that serves several tenants, an unreadable record is shown to none of them.

@@ -146,9 +146,10 @@ impl Client {
             request = request.header(name, value);
         }
 
-        let mut response = request.send().await.map_err(unreachable_model)?;
+        let unreachable = |error| unreachable_model(url, error);
+        let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable_model)? {
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
                 let message = format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
                 return Err(Failure::new(FailureKind::Transient, message));
@@ -193,12 +194,13 @@ impl fmt::Debug for ApiKey {
     }
 }
 
-/// The URL is left out, as it may carry credentials.
-fn unreachable_model(error: reqwest::Error) -> Failure {
-    let causes = anyhow::Error::from(error.without_url());
+/// Only the URL's origin is named, as the rest may carry credentials.
+fn unreachable_model(url: &Url, error: reqwest::Error) -> Failure {
+    let error = anyhow::Error::from(error.without_url());
+    let (origin, cause) = (url.origin().ascii_serialization(), error.root_cause());
     Failure::new(
         FailureKind::Transient,
-        format!("cannot reach the model: {causes:#}"),
+        format!("cannot reach the model at {origin}: {cause}"),
     )
 }
 

@@ -10,8 +10,8 @@ use crate::api::Dialect;
 
 pub const CLASSIC_CAP: &str = "max_tokens";
 pub const REASONING_CAP: &str = "max_completion_tokens";
-/// `extraBody` may tune a request, but not replace the prompt or turn the reply into a stream.
-const RESERVED: [&str; 3] = ["messages", "system", "stream"];
+/// `extraBody` may tune a request, but not replace the prompt, or ask for a stream or for several replies.
+const RESERVED: [&str; 4] = ["messages", "system", "stream", "n"];
 
 /// The query is kept, as Azure's older routes need `api-version`.
 pub fn url(api: Dialect, base_url: &str) -> anyhow::Result<Url> {

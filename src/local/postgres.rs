@@ -38,7 +38,7 @@ impl Postgres {
         };
         let _turn = server.take_turn()?;
         server.users.lock_shared()?;
-        if !server.data().join("PG_VERSION").exists() {
+        if !Self::has_data(&server.home) {
             server.initialise()?;
         }
         if server.pg_ctl(&["status"]).is_err() {
@@ -61,6 +61,10 @@ impl Postgres {
             server.resume()?;
         }
         Ok(server)
+    }
+
+    pub fn has_data(home: &Path) -> bool {
+        home.join("postgres/data/PG_VERSION").exists()
     }
 
     /// For `DATABASE_URL_FILE`. Only its owner can read it.

@@ -64,10 +64,8 @@ impl Supervisor {
         shutdown: &CancellationToken,
     ) -> Result<bool> {
         let drained = shutdown.run_until_cancelled(self.supervise(may_end)).await;
-        if drained.is_none() {
-            tracing::info!(
-                "finishing what is in flight; Ctrl-C again ends at once and loses nothing"
-            );
+        if drained.is_none() && self.crews.values().any(|crew| crew.size() > 0) {
+            tracing::info!("finishing what is in flight; Ctrl-C ends at once and loses nothing");
         }
         self.crews
             .values_mut()

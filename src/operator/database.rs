@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
-
 use super::conditions::Fault;
-use crate::store::{self, ModelSample, QueueSample, Store};
+use crate::store::{self, ModelSample, QueueSample, Store, within};
 
 /// One more connection is opened briefly, to migrate or to learn why the pool has none.
 pub const POOL_SIZE: u32 = 3;
@@ -19,14 +17,6 @@ const DATA_EXCEPTION: &str = "22";
 
 pub async fn bounded<T>(call: impl Future<Output = store::Result<T>>) -> store::Result<T> {
     within(CALL_TIMEOUT, call).await
-}
-
-async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = store::Result<T>>,
-) -> store::Result<T> {
-    let silent = |_| Err(store::Error::Unreachable("it does not answer".into()));
-    timeout(limit, call).await.unwrap_or_else(silent)
 }
 
 fn has_code(error: &store::Error, prefix: &str) -> bool {

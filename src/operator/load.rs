@@ -29,7 +29,7 @@ pub fn scaling_input(sample: &QueueSample) -> Load {
 /// Whether the daily cap leaves no room for another call.
 pub(super) fn is_spent(model: &ModelSample) -> bool {
     let spec = &model.row.spec;
-    let next_call = i64::from(spec.max_output_tokens);
+    let next_call = i64::from(spec.output_cap());
     (spec.limits.tokens_per_day).is_some_and(|cap| model.tokens_today + next_call > cap)
 }
 

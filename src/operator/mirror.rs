@@ -169,7 +169,9 @@ pub async fn write_queue(context: &Context, name: &str) -> Result<(), Failure> {
         return Ok(());
     };
     let hold = hold_of(&live);
-    let version = match ours.filter(|row| row.spec == live.spec && row.hold == hold) {
+    // A change that was undone is written too: the new version fences a late write of the state between.
+    let unchanged = !changed_since_mirrored(context, &live);
+    let version = match ours.filter(|row| unchanged && row.spec == live.spec && row.hold == hold) {
         Some(row) => row.version,
         None => {
             let expected = row.as_ref().map(|row| row.version);
@@ -227,11 +229,8 @@ fn hold_of(queue: &TriageQueue) -> Option<Hold> {
         *field = field
             .chars()
             .filter(|c| !c.is_control())
-            .take(MAX_HOLD_TEXT)
+            .take(Hold::MAX_TEXT)
             .collect();
     }
     Some(hold)
 }
-
-/// The most characters in a hold's author or reason.
-pub const MAX_HOLD_TEXT: usize = 500;

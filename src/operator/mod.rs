@@ -38,7 +38,6 @@ use kube::{
 };
 pub use load::scaling_input;
 use mirror::Failure;
-pub use mirror::MAX_HOLD_TEXT;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 

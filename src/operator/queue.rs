@@ -13,7 +13,10 @@ use super::{
     status::{self, Observed},
     workers,
 };
-use crate::api::{TriageModel, TriageQueue};
+use crate::{
+    api::{TriageModel, TriageQueue},
+    llm,
+};
 
 pub async fn reconcile(
     object: Arc<Guarded<TriageQueue>>,
@@ -77,6 +80,15 @@ async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failu
         None => Ok(()),
     };
     let mut fault = faults().next().cloned().or(reportable(applied)?.err());
+    if let (None, Some(model)) = (&fault, model) {
+        let room = llm::check_room(&queue.spec.prompt.instructions, model.spec.max_input_tokens);
+        fault = (room.err()).map(|why| {
+            Fault::new(
+                "InstructionsTooLong",
+                format!("No incident is triaged: {why}."),
+            )
+        });
+    }
     if fault.is_none() {
         fault = pods::breakage(context, queue).await;
     }

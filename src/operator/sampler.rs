@@ -12,12 +12,11 @@ use super::{
 };
 use crate::{
     scaler::{Decision, Wish, next_sample, share},
-    store::{ModelSample, QueueSample},
+    store::{ModelSample, QueueSample, WORKER_CONNECTIONS},
 };
 
 /// Every object is reconciled this often, whatever the queues' sample intervals.
 const TICK: Duration = Duration::from_secs(2);
-const CONNECTIONS_PER_WORKER: u32 = 3;
 
 pub async fn run(context: &Context) {
     context.caches_filled().await;
@@ -71,7 +70,7 @@ fn remember(memory: &mut Memory, queues: Vec<QueueSample>, models: Vec<ModelSamp
 }
 
 fn budget(context: &Context) -> u32 {
-    context.config.max_worker_connections / CONNECTIONS_PER_WORKER
+    context.config.max_worker_connections / WORKER_CONNECTIONS
 }
 
 /// The pods that the connection budget has left.
@@ -93,14 +92,15 @@ fn decide(context: &Context, memory: &mut Memory, now: Duration) -> bool {
         let Some(pods) = &mut memory.of(queue).pods else {
             continue;
         };
+        let load = sample.as_deref().map(scaling_input);
+        let idle = load
+            .as_ref()
+            .is_some_and(|load| load.waiting == 0 && load.in_flight == 0);
         let mut reason = None;
         // A decision that has not been applied yet is not built upon.
-        if let Some(sample) = sample.filter(|_| pods.decision.is_none()) {
+        if let Some(load) = load.filter(|_| pods.decision.is_none()) {
             let counts = pods.scaler.is_due(now, &queue.spec.scaling);
-            match pods
-                .scaler
-                .step(now, pods.replicas, &queue.spec, &scaling_input(&sample))
-            {
+            match pods.scaler.step(now, pods.replicas, &queue.spec, &load) {
                 Some(decision) => (pods.wished, reason) = (decision.to, Some(decision.reason)),
                 None if counts => pods.wished = pods.replicas,
                 None => {}
@@ -109,6 +109,7 @@ fn decide(context: &Context, memory: &mut Memory, now: Duration) -> bool {
         wishes.push(Wish {
             priority: queue.spec.priority,
             pods: pods.wished,
+            idle,
         });
         asking.push((queue, reason));
     }

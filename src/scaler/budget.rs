@@ -6,14 +6,17 @@ use std::cmp::Reverse;
 pub struct Wish {
     pub priority: i32,
     pub pods: u32,
+    /// Nothing waits or is in flight.
+    pub idle: bool,
 }
 
-/// The pods that each wish gets. Every queue gets its first before any gets a second;
-/// the rest go to the highest priority, evenly among equals.
+/// The pods that each wish gets. Every queue gets its first before any gets a second, those with work
+/// before idle ones; the rest go to the highest priority, evenly among equals.
 pub fn share(budget: u32, wishes: &[Wish]) -> Vec<u32> {
     let mut pods: Vec<_> = (wishes.iter().enumerate())
         .flat_map(|(queue, wish)| {
-            (0..wish.pods).map(move |nth| (nth > 0, Reverse(wish.priority), nth, queue))
+            let rank = move |nth| (nth > 0, nth == 0 && wish.idle, Reverse(wish.priority));
+            (0..wish.pods).map(move |nth| (rank(nth), nth, queue))
         })
         .collect();
     pods.sort_unstable();

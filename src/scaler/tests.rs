@@ -177,12 +177,19 @@ fn time_without_samples_is_neither_calm_nor_a_streak() {
 
 #[test]
 fn a_short_budget_gives_each_queue_one_pod_and_then_goes_by_priority() {
-    let wishes =
-        [(0, 9), (0, 9), (5, 4), (-1, 2), (9, 0)].map(|(priority, pods)| Wish { priority, pods });
+    let wishes = [(0, 9), (0, 9), (5, 4), (-1, 2), (9, 0)].map(|(priority, pods)| Wish {
+        priority,
+        pods,
+        idle: false,
+    });
     assert_eq!(share(1, &wishes), [0, 0, 1, 0, 0]);
     assert_eq!(share(6, &wishes), [1, 1, 3, 1, 0]);
     assert_eq!(share(11, &wishes), [3, 3, 4, 1, 0]);
     assert_eq!(share(99, &wishes), [9, 9, 4, 2, 0]);
+
+    let mut one_is_idle = wishes;
+    one_is_idle[2].idle = true;
+    assert_eq!(share(3, &one_is_idle), [1, 1, 0, 1, 0]);
 }
 
 fn any_load() -> impl Strategy<Value = Load> {
@@ -233,7 +240,7 @@ proptest! {
         budget in 0..100_u32,
         wishes in prop::collection::vec((-2..3_i32, 0..20_u32), 0..12),
     ) {
-        let wishes: Vec<_> = wishes.into_iter().map(|(priority, pods)| Wish { priority, pods }).collect();
+        let wishes: Vec<_> = wishes.into_iter().map(|(priority, pods)| Wish { priority, pods, idle: false }).collect();
         let shares = share(budget, &wishes);
         let wanted: u32 = wishes.iter().map(|wish| wish.pods).sum();
         prop_assert_eq!(shares.iter().sum::<u32>(), wanted.min(budget));

@@ -1,6 +1,7 @@
 //! Connections that follow a rotated password and are never left stuck.
 
 use std::{
+    env,
     path::PathBuf,
     sync::{Arc, Weak},
     time::Duration,
@@ -14,6 +15,8 @@ use tokio::time::timeout;
 
 use super::{Error, Result, Store};
 
+/// One to listen, one to claim and one to load evidence.
+pub const WORKER_CONNECTIONS: u32 = 3;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const REREAD_EVERY: Duration = Duration::from_secs(1);
@@ -59,6 +62,27 @@ impl Database {
         self.url.is_some() || self.url_file.is_some()
     }
 
+    /// Of a URL and a file, keeps the one that a flag gave.
+    fn chosen(mut self) -> Result<Self> {
+        let (Some(url), Some(file)) = (&self.url, &self.url_file) else {
+            return Ok(self);
+        };
+        let url_is_inherited = env::var("DATABASE_URL").is_ok_and(|value| value == *url);
+        let file_is_inherited =
+            env::var_os("DATABASE_URL_FILE").is_some_and(|value| value == *file);
+        match (url_is_inherited, file_is_inherited) {
+            (true, false) => self.url = None,
+            (false, true) => self.url_file = None,
+            _ => {
+                return Err(Error::Configuration(
+                    "two databases are named: give DATABASE_URL or DATABASE_URL_FILE, not both"
+                        .into(),
+                ));
+            }
+        }
+        Ok(self)
+    }
+
     fn options(&self) -> Result<PgConnectOptions> {
         let url = match (&self.url, &self.url_file) {
             (Some(url), _) => url.clone(),
@@ -95,6 +119,7 @@ impl Database {
 impl Store {
     /// Connects on first use. A URL file that is not there yet is no error here; [`Store::check`] names it.
     pub fn open(database: Database, max_connections: u32) -> Result<Self> {
+        let database = database.chosen()?;
         let options = match database.options() {
             Ok(options) => options,
             // Not the defaults, which would try whatever listens on localhost.
@@ -119,21 +144,34 @@ impl Store {
         if database.url.is_none() {
             tokio::spawn(follow_url_file(Arc::downgrade(&database), pool.clone()));
         }
-        Ok(Self { pool, database })
+        Ok(Self {
+            pool,
+            database,
+            turns: Arc::default(),
+        })
     }
 
     /// A connection outside the pool. Its error names the cause, where the pool's is only a timeout.
     pub async fn connect_alone(&self) -> Result<PgConnection> {
         let options = self.database.options()?;
-        match timeout(CONNECT_TIMEOUT, options.connect()).await {
-            Ok(Ok(connection)) => Ok(connection),
-            Ok(Err(sqlx::Error::Database(cause))) => {
-                Err(Error::Unreachable(cause.message().into()))
-            }
-            Ok(Err(error)) => Err(error.into()),
-            Err(_) => Err(Error::Unreachable("it does not answer".into())),
-        }
+        let connecting = async {
+            options.connect().await.map_err(|error| match error {
+                sqlx::Error::Database(cause) => Error::Unreachable(cause.message().into()),
+                other => other.into(),
+            })
+        };
+        let (host, port) = (options.get_host(), options.get_port());
+        (within(CONNECT_TIMEOUT, connecting).await).map_err(|error| match error {
+            Error::Unreachable(cause) => Error::Unreachable(format!("{cause}, at {host}:{port}")),
+            other => other,
+        })
     }
+}
+
+/// Gives up on a database that says nothing.
+pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let silent = |_| Err(Error::Unreachable("it does not answer".into()));
+    timeout(limit, call).await.unwrap_or_else(silent)
 }
 
 async fn configure(

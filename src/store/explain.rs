@@ -71,6 +71,7 @@ impl QueueSample {
             return match (self.waiting, self.in_flight) {
                 (0, 0) => "Nothing waits.",
                 (0, _) => "Keeping up.",
+                _ if self.replicas.is_none() => "No operator or `triage run` serves it at present.",
                 _ => "Keeping up: what waits is gathering alerts (spec.grouping) or backing off (spec.retry).",
             }
             .into();
@@ -113,7 +114,7 @@ impl QueueSample {
                     + " A lower spec.maxOutputTokens reserves less for each call."
             }
             Bottleneck::DailyTokens => format!(
-                "Model {model} has reached its daily cap. Work waits for midnight UTC, or raise spec.limits.tokensPerDay of the TriageModel."
+                "Model {model} has reached its daily cap, or the part of it that a lower priority may use so far. Work waits, at most until midnight UTC; or raise spec.limits.tokensPerDay of the TriageModel."
             ),
             Bottleneck::Provider => format!(
                 "The provider of model {model} sets the pace: its limit is learned from the calls that it accepts and refuses. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use sqlx::PgPool;
 
-pub use connect::Database;
+pub use connect::{Database, WORKER_CONNECTIONS, within};
 pub use exchange::{Ending, Exchange, Exchanged, Job, Outcome, WorkerId};
 pub use explain::Bottleneck;
 pub use history::HistoryPoint;
@@ -34,6 +34,7 @@ pub use usage::UsageRow;
 pub struct Store {
     pool: PgPool,
     database: Arc<Database>,
+    turns: Arc<intake::Turns>,
 }
 
 impl Store {

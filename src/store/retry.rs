@@ -10,27 +10,30 @@ pub struct RetryFilter {
     pub queue: Option<String>,
     pub tenant: Option<String>,
     pub reason: Option<String>,
+    /// The simulator's verdicts, instead of failures.
+    pub simulated: bool,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
 }
 
 impl Store {
-    /// Incidents whose current verdict is a failure.
+    /// Incidents whose current verdict is a failure, and that can be triaged again.
     pub async fn failed_incidents(&self, filter: &RetryFilter) -> Result<Vec<i64>> {
         let query = sqlx::query_scalar(
             "SELECT incident_id FROM triage.verdicts
-             WHERE source = 'failure' AND ($1::text IS NULL OR queue = $1) AND ($2::text IS NULL OR tenant = $2)
+             WHERE CASE WHEN $6 THEN simulated ELSE source = 'failure' END
+               AND ($1::text IS NULL OR queue = $1) AND ($2::text IS NULL OR tenant = $2)
                AND ($3::text IS NULL OR reason = $3) AND decided_at >= coalesce($4, '-infinity'::timestamptz)
                AND decided_at < coalesce($5, 'infinity'::timestamptz)
-               -- Only a part of an oversized alert was kept, and a model must not clear it on that.
-               AND reason <> 'oversized'
+               AND reason IS DISTINCT FROM 'oversized'
              ORDER BY incident_id",
         )
         .bind(&filter.queue)
         .bind(&filter.tenant)
         .bind(&filter.reason)
         .bind(filter.since)
-        .bind(filter.until);
+        .bind(filter.until)
+        .bind(filter.simulated);
         Ok(query.fetch_all(&self.pool).await?)
     }
 

@@ -119,11 +119,12 @@ impl Store {
         spec: &TriageModelSpec,
         expected: Option<i64>,
     ) -> Result<i64> {
-        let written = sqlx::query_scalar("SELECT triage.put_model($1, $2, $3, $4)")
+        let written = sqlx::query_scalar("SELECT triage.put_model($1, $2, $3, $4, $5)")
             .bind(owner)
             .bind(name)
             .bind(expected)
-            .bind(Json(spec));
+            .bind(Json(spec))
+            .bind(spec.output_cap().cast_signed());
         match written.fetch_one(&self.pool).await? {
             Some(version) => Ok(version),
             None => {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams},
@@ -124,7 +123,7 @@ fn obstacle(object: DeserializeGuard<TriageQueue>, change: Change<'_>) -> Option
         ));
     }
     let echoed = match change {
-        Change::Hold(hold) => status.hold.as_ref() == hold.filter(|hold| hold.in_force(Utc::now())),
+        Change::Hold(hold) => status.hold.as_ref() == hold,
         Change::Concurrency(wanted) => queue.spec.valve.concurrency == wanted,
     };
     let current = Some(status.observed_generation) == queue.metadata.generation;

@@ -13,7 +13,6 @@ use serde::Serialize;
 
 use crate::{
     api::{Hold, TriageQueueSpec, Valve},
-    operator::MAX_HOLD_TEXT,
     store::{self, Store},
 };
 
@@ -105,11 +104,12 @@ pub fn hold(by: &str, reason: &str, lasts: Option<Duration>) -> Result<Hold> {
 fn check(hold: &Hold) -> Result<()> {
     for (field, text) in [("reason", &hold.reason), ("author", &hold.by)] {
         if text.trim().is_empty()
-            || text.chars().count() > MAX_HOLD_TEXT
+            || text.chars().count() > Hold::MAX_TEXT
             || text.contains(char::is_control)
         {
             return Err(Error::Invalid(format!(
-                "a hold's {field} must be one line of 1 to {MAX_HOLD_TEXT} characters"
+                "a hold's {field} must be one line of 1 to {} characters",
+                Hold::MAX_TEXT
             )));
         }
     }

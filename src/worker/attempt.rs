@@ -9,14 +9,12 @@ use super::{Settings, Worker, in_time, metrics};
 use crate::{
     api::Dialect,
     incident::{Confidence, Evidence, Verdict},
-    llm::{Answer, Ask, FailureKind, Prompt, Reply},
+    llm::{Answer, Ask, FailureKind, LEAST_EVIDENCE_TOKENS, Prompt, Reply},
     store::{Ending, Job, Outcome},
 };
 
 /// Kept free at the end of a lease, to report in.
 const REPORTING_TIME: Duration = Duration::from_secs(1);
-/// With less room for evidence than this, a smaller prompt would be no basis for a verdict.
-const LEAST_EVIDENCE_TOKENS: u32 = 200;
 
 /// What outlives a lease.
 #[derive(Default, Serialize, Deserialize)]
@@ -75,9 +73,15 @@ impl Attempt {
         start: Instant,
         evidence: impl Future<Output = Result<Arc<HashMap<i64, Evidence>>, String>>,
     ) -> Outcome {
-        match self.incident {
-            None => drop(self.call(&Prompt::canary(), start).await),
-            Some(id) => match evidence.await.as_ref().map(|loaded| loaded.get(&id)) {
+        let settings = self.settings.clone();
+        match (&settings.misfit, self.incident) {
+            // The canary fails in the same way, which stops the queue with this as its cause.
+            (Some(why), _) => self.end(Ending::Unavailable, why),
+            (None, None) => {
+                let canary = Prompt::canary(&settings.queue.prompt.instructions, settings.ask);
+                self.call(&canary, start).await;
+            }
+            (None, Some(id)) => match evidence.await.as_ref().map(|loaded| loaded.get(&id)) {
                 Ok(Some(evidence)) => drop(self.judge(evidence, start).await),
                 Ok(None) => self.end(Ending::Malformed, "the incident has no alerts"),
                 Err(error) => self.end(Ending::Released, error),
@@ -146,7 +150,7 @@ impl Attempt {
 
     /// Counts a second call against the rate limits, and returns when it may start.
     async fn book(&mut self, prompt: &Prompt) -> Option<Instant> {
-        let tokens = prompt.estimated_tokens() + self.settings.model.max_output_tokens;
+        let tokens = prompt.estimated_tokens() + self.settings.model.output_cap();
         let Worker { store, id, .. } = &*self.worker;
         let Ok(Some(seconds)) =
             in_time(store.book_another_call(id, self.outcome.lease, tokens)).await
@@ -249,7 +253,7 @@ impl Attempt {
 
     /// OpenAI and Azure charge the minute for the whole output cap, Anthropic for what was used.
     fn count_tokens(&mut self, prompt: &Prompt, reply: Option<&Reply>) {
-        let cap = self.settings.model.max_output_tokens;
+        let cap = self.settings.model.output_cap();
         let worst = prompt.estimated_tokens() + cap;
         let turned_away = reply.is_some_and(|reply| {
             let kind = reply.result.as_ref().err().map(|failure| &failure.kind);

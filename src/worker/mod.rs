@@ -21,7 +21,9 @@ use crate::{
 use settings::Settings;
 use shift::Shift;
 
-/// The longest that a worker waits for the database to answer.
+/// The server cancels a stuck statement, so that giving up on it leaves no backend behind.
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(8);
+/// For a server that is too far gone to cancel anything.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Worker {
@@ -101,6 +103,5 @@ impl Worker {
 }
 
 async fn in_time<T>(query: impl Future<Output = store::Result<T>>) -> store::Result<T> {
-    let answer = tokio::time::timeout(QUERY_TIMEOUT, query).await;
-    answer.unwrap_or_else(|_| Err(store::Error::Unreachable("it does not answer".into())))
+    store::within(QUERY_TIMEOUT, query).await
 }

@@ -16,6 +16,8 @@ pub struct Settings {
     pub ask: Ask,
     pub instructions_hash: Vec<u8>,
     pub overhead_tokens: u32,
+    /// Why no prompt can be built under these settings.
+    pub misfit: Option<String>,
 }
 
 impl Settings {
@@ -42,6 +44,9 @@ impl Settings {
             ask,
             instructions_hash: store.keep_instructions(&bare.system).await?,
             overhead_tokens: llm::overhead_tokens(instructions),
+            misfit: llm::check_room(instructions, model.spec.max_input_tokens)
+                .err()
+                .map(|error| error.to_string()),
             queue: queue.spec,
             model: model.spec,
         })

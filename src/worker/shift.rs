@@ -149,7 +149,10 @@ impl Shift {
         );
         let evidence = async move {
             let loaded = in_time(store.evidence(&incidents, budget)).await;
-            loaded.map(Arc::new).map_err(|error| error.to_string())
+            loaded.map(Arc::new).map_err(|error| {
+                tracing::warn!(?incidents, %error, "cannot load the evidence; giving them back");
+                error.to_string()
+            })
         };
         let evidence = evidence.boxed().shared();
         for job in &reply.jobs {

@@ -89,6 +89,21 @@ pub const SENTINEL: Format = Format {
     ..BLANK
 };
 
+/// Sentinel's incidents, from the REST API or the `SecurityIncident` table.
+pub const SENTINEL_INCIDENT: Format = Format {
+    name: "sentinel",
+    claims: |record| {
+        has(record, "properties.incidentNumber")
+            || (has(record, "IncidentNumber") && has(record, "IncidentUrl"))
+    },
+    severity: |record| named_severity(record, &["properties.severity", "Severity"]),
+    stated_severity: &["properties.severity", "Severity"],
+    id: &["properties.incidentNumber", "IncidentNumber"],
+    time: &["properties.createdTimeUtc", "CreatedTime"],
+    title: &["properties.title", "Title"],
+    ..BLANK
+};
+
 /// `Entities` is an array, or a string that holds one.
 fn read_entities(record: &Value, summary: &mut Summary) {
     let parsed = find(record, "Entities", &|text| {

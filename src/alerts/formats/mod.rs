@@ -11,7 +11,7 @@ mod wazuh;
 
 use serde_json::Value;
 
-use super::{fields, time};
+use super::{MAX_ALERT_BYTES, fields, time};
 use crate::incident::{Alert, Entities, Severity};
 
 pub const UNTITLED: &str = "Untitled alert";
@@ -51,7 +51,7 @@ const BLANK: Format = Format {
     source_ip: &[],
 };
 
-const KNOWN: [&Format; 10] = [
+const KNOWN: [&Format; 11] = [
     &wazuh::FORMAT,
     &suricata::FORMAT,
     &falco::FORMAT,
@@ -60,6 +60,7 @@ const KNOWN: [&Format; 10] = [
     &ocsf::FORMAT,
     &elastic::FORMAT,
     &microsoft::SENTINEL,
+    &microsoft::SENTINEL_INCIDENT,
     &microsoft::DEFENDER,
     &plain::NATIVE,
 ];
@@ -76,8 +77,12 @@ pub struct Summary {
     entities: Entities,
 }
 
-pub fn is_known(record: &Value) -> bool {
-    KNOWN.iter().any(|format| (format.claims)(record))
+/// Whether the text is a record in a vendor's format, or the native one.
+pub fn is_known(json: &str) -> bool {
+    let claimed = |record| KNOWN.iter().any(|format| (format.claims)(&record));
+    json.len() <= MAX_ALERT_BYTES
+        && json.starts_with('{')
+        && serde_json::from_str(json).is_ok_and(claimed)
 }
 
 /// `None` for a record that is not an alert.
@@ -119,8 +124,11 @@ impl Summary {
         }
     }
 
-    /// The alert, and a warning if its time or severity could not be used.
+    /// The alert, and a warning if its time or severity could not be used, or nothing in it was understood.
     pub fn into_alert(self, payload: String) -> (Alert, Option<String>) {
+        let opaque = (self.title.is_none() && self.rule.is_none() && self.time.is_none()).then(|| {
+            "no title, rule or time was found, so this is one untitled alert; if it wraps alerts, unwrap them first".to_owned()
+        });
         let time = self.time.map(|text| {
             time::parse(&text)
                 .map_err(|fault| format!("the time {text:?} {fault}; its arrival time is used"))
@@ -146,7 +154,7 @@ impl Summary {
             entities: self.entities,
             payload,
         };
-        let warnings = [time.and_then(Result::err), unknown_severity]
+        let warnings = [time.and_then(Result::err), unknown_severity, opaque]
             .into_iter()
             .flatten();
         (

@@ -85,6 +85,7 @@ interface ConnectPreview {
   incidents: number;
   tokens: number;
   hours: number | null;
+  call_seconds_measured: boolean;
 }
 
 interface Incident {

@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::gateway::App;
 use crate::gateway::auth::Observer;
 use crate::gateway::error::ApiResult;
-use crate::gateway::extract::{Page, Params, within};
+use crate::gateway::extract::{ListParams, Page, Params, within};
 use crate::store::review::{Batch, QueueUse};
 use crate::store::{HistoryPoint, ModelSample};
 
@@ -167,7 +167,7 @@ pub async fn list_batches(
     State(app): State<App>,
     _: Observer,
     page: Page,
-    Params(only): Params<QueueParam>,
+    Params(only): ListParams<QueueParam>,
 ) -> ApiResult<Json<BatchPage>> {
     let batches = app
         .store

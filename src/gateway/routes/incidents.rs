@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::gateway::App;
 use crate::gateway::auth::Reader;
 use crate::gateway::error::{ApiError, ApiResult};
-use crate::gateway::extract::{Page, Params, Segment};
+use crate::gateway::extract::{ListParams, Page, Params, Segment};
 use crate::gateway::tokens::Token;
 use crate::store::review::{Filter, Incident, IncidentDetail};
 
@@ -26,7 +26,7 @@ pub async fn list_incidents(
     State(app): State<App>,
     caller: Reader,
     page: Page,
-    Params(filter): Params<Filter>,
+    Params(filter): ListParams<Filter>,
 ) -> ApiResult<Json<IncidentPage>> {
     let filter = caller.narrow(filter);
     let incidents = app

@@ -8,15 +8,17 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header::CONTENT_ENCODING};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::gateway::auth::{Reader, Sender};
 use crate::gateway::error::{ApiError, ApiResult};
-use crate::gateway::extract::{Page, Params, Payload, TenantParam, read_body, storable, too_large};
+use crate::gateway::extract::{
+    ListParams, MOST_BODY_BYTES, Page, Params, Payload, TenantParam, read_body, too_large,
+};
 use crate::gateway::{App, metrics};
 use crate::ingest::{self, Options, Report, TenantSource};
-use crate::store::intake::{RejectedRow, check_tenant};
+use crate::store::intake::RejectedRow;
 
 const MOST_BYTES: usize = 32 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -61,10 +63,12 @@ pub async fn post_alerts(
         }
     };
     check_encoding(&request)?;
-    let (body, _turn) = read_body(request, MOST_BYTES, &app.large_bodies).await?;
-    if body.starts_with(&GZIP_MAGIC) && inflates_past_limit(body.clone()).await {
-        return Err(too_large(MOST_BYTES));
-    }
+    let (body, turn) = read_body(request, MOST_BYTES, &app.large_bodies).await?;
+    let _turn = match (inflated_size(body.clone()).await, turn) {
+        (size, _) if size > MOST_BYTES => return Err(too_large(MOST_BYTES)),
+        (size, None) if size > MOST_BODY_BYTES => app.large_bodies.acquire().await.ok(),
+        (_, turn) => turn,
+    };
 
     let options = Options {
         max_bytes: Some(MOST_BYTES as u64),
@@ -97,12 +101,16 @@ fn check_encoding(request: &Request) -> ApiResult<()> {
 }
 
 /// Measuring first refuses the request whole. A damaged stream is the reader's to report.
-async fn inflates_past_limit(body: Bytes) -> bool {
+async fn inflated_size(body: Bytes) -> usize {
+    if !body.starts_with(&GZIP_MAGIC) {
+        return body.len();
+    }
     let measure = move || {
         let mut inflated = MultiGzDecoder::new(&body[..]).take(MOST_BYTES as u64 + 1);
-        io::copy(&mut inflated, &mut io::sink()).is_ok_and(|bytes| bytes > MOST_BYTES as u64)
+        let _ = io::copy(&mut inflated, &mut io::sink());
+        MOST_BYTES + 1 - inflated.limit() as usize
     };
-    matches!(tokio::task::spawn_blocking(measure).await, Ok(true))
+    (tokio::task::spawn_blocking(measure).await).expect("inflating does not panic")
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -114,7 +122,8 @@ pub struct NewIncident {
     queue: Option<String>,
     external_id: String,
     /// The evidence. Its `title`, `rule` and `severity` are used if it has them.
-    payload: Value,
+    #[schema(value_type = Value)]
+    payload: Box<RawValue>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -134,28 +143,17 @@ pub async fn post_incident(
     Payload(incident): Payload<NewIncident>,
 ) -> ApiResult<Json<IncidentId>> {
     let queue = caller.queue_for(incident.queue)?;
-    let tenant = caller.tenant_for(incident.tenant).unwrap_or_default();
-    check_tenant(&tenant)?;
-    let (external_id, payload) = (
-        storable(&incident.external_id),
-        without_nul(incident.payload),
-    );
+    let tenant = caller.tenant_for(incident.tenant);
+    let tenant = tenant.ok_or_else(|| ApiError::bad_request("tenant is required"))?;
+    let payload = incident.payload.get();
+    if payload == "null" {
+        return Err(ApiError::bad_request("payload must not be null"));
+    }
     let id = app
         .store
-        .enqueue_posted(&queue, &tenant, &external_id, &payload)
+        .enqueue_posted(&queue, &tenant, &incident.external_id, payload)
         .await?;
     Ok(Json(IncidentId { id }))
-}
-
-fn without_nul(value: Value) -> Value {
-    match value {
-        Value::String(text) => storable(&text).into(),
-        Value::Array(items) => items.into_iter().map(without_nul).collect(),
-        Value::Object(fields) => (fields.into_iter())
-            .map(|(name, value)| (storable(&name), without_nul(value)))
-            .collect(),
-        other => other,
-    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -173,7 +171,7 @@ pub async fn list_rejected(
     State(app): State<App>,
     caller: Reader,
     page: Page,
-    Params(only): Params<TenantParam>,
+    Params(only): ListParams<TenantParam>,
 ) -> ApiResult<Json<RejectedPage>> {
     let tenant = caller.tenant_for(only.tenant);
     let rejected = app

@@ -1,5 +1,7 @@
 //! Analysts' decisions, and the log of what people did.
 
+use std::time::Duration;
+
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -8,9 +10,11 @@ use super::incidents::visible_incident;
 use crate::gateway::App;
 use crate::gateway::auth::{Analyst, Reader};
 use crate::gateway::error::{ApiError, ApiResult};
-use crate::gateway::extract::{Page, Params, Payload, Segment, TenantParam, storable, within};
+use crate::gateway::extract::{ListParams, Page, Params, Payload, Segment, TenantParam, within};
 use crate::incident::Verdict;
 use crate::store::review::{Agreement, Incident, LoggedAction};
+
+const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +47,7 @@ pub async fn review_incident(
     visible_incident(&app, &caller, id).await?;
     if !app
         .store
-        .review(id, &caller.name, review.verdict, &storable(&review.note))
+        .review(id, &caller.name, review.verdict, &review.note)
         .await?
     {
         return Err(ApiError::new(
@@ -51,8 +55,8 @@ pub async fn review_incident(
             "the incident has no verdict to review yet",
         ));
     }
-    // So that the list to which the analyst returns is already right.
-    app.store.publish_verdicts().await?;
+    // So that the list to which the analyst returns is already right. The review stands either way.
+    let _ = tokio::time::timeout(PUBLISH_WITHIN, app.store.publish_verdicts()).await;
     visible_incident(&app, &caller, id).await.map(Json)
 }
 
@@ -69,10 +73,13 @@ pub async fn retriage_incident(
 ) -> ApiResult<Json<Incident>> {
     visible_incident(&app, &caller, id).await?;
     if !app.store.retriage(id, &caller.name).await? {
-        return Err(ApiError::new(
-            StatusCode::CONFLICT,
-            "the incident is already waiting or in flight",
-        ));
+        let why = match app.store.is_oversized(id).await? {
+            true => {
+                "only the first part of this alert was kept, and a model must not judge it on that"
+            }
+            false => "the incident is already waiting or in flight",
+        };
+        return Err(ApiError::new(StatusCode::CONFLICT, why));
     }
     visible_incident(&app, &caller, id).await.map(Json)
 }
@@ -113,7 +120,7 @@ pub struct ActionPage {
 pub async fn list_actions(
     State(app): State<App>,
     caller: Reader,
-    Params(only): Params<TenantParam>,
+    Params(only): ListParams<TenantParam>,
     page: Page,
 ) -> ApiResult<Json<ActionPage>> {
     let tenant = caller.tenant_for(only.tenant);

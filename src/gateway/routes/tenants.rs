@@ -10,7 +10,7 @@ use crate::gateway::auth::{Observer, Operator, Reader};
 use crate::gateway::error::ApiResult;
 use crate::gateway::extract::{Params, Payload};
 use crate::gateway::tokens::{Role, Token};
-use crate::ingest;
+use crate::ingest::{self, Estimate};
 use crate::store::intake::check_tenant;
 use crate::store::review::TenantWork;
 
@@ -63,31 +63,16 @@ pub struct Connect {
     backlog_queue: String,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct ConnectPreview {
-    incidents: u64,
-    tokens: u64,
-    /// If the queue had its model to itself.
-    hours: Option<f64>,
-    /// The setting that decides `hours`.
-    limited_by: Option<&'static str>,
-}
-
 /// Estimate what connecting a tenant will take
 #[utoipa::path(get, path = "/v1/tenants/preview", tag = "queues", security(("token" = ["read"])),
-    params(Connect), responses((status = OK, body = ConnectPreview, description = "The estimate.")))]
+    params(Connect), responses((status = OK, body = Estimate, description = "The estimate.")))]
 pub async fn preview_connect(
     State(app): State<App>,
     _: Observer,
     Params(connect): Params<Connect>,
-) -> ApiResult<Json<ConnectPreview>> {
+) -> ApiResult<Json<Estimate>> {
     let estimate = ingest::estimate(&app.store, &connect.tenant, &connect.backlog_queue).await?;
-    Ok(Json(ConnectPreview {
-        incidents: estimate.incidents,
-        tokens: estimate.tokens,
-        hours: estimate.hours,
-        limited_by: estimate.limited_by,
-    }))
+    Ok(Json(estimate))
 }
 
 #[derive(Serialize, ToSchema)]

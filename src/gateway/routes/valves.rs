@@ -93,22 +93,34 @@ pub async fn pause_queue(
     Ok(Json(Done {}))
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Resumed {
+    /// The queue stays paused, because its manifest sets `valve.paused`.
+    paused_by_spec: bool,
+}
+
 /// Lift a queue's hold
 ///
 /// A queue whose manifest sets `valve.paused` stays paused.
 #[utoipa::path(post, path = "/v1/queues/{name}/resume", tag = "queues",
     security(("token" = ["operate"])), params(("name" = String, Path)),
-    responses((status = OK, body = Done, description = "In force.")))]
+    responses((status = OK, body = Resumed, description = "In force.")))]
 pub async fn resume_queue(
     State(app): State<App>,
     caller: Operator,
     Segment(name): Segment<String>,
-) -> ApiResult<Json<Done>> {
-    let name = caller.queue_for(Some(name))?;
-    let action = caller.action("resume", &name, "lifted the hold".into());
+) -> ApiResult<Json<Resumed>> {
+    let queue = app.valves.queue(&caller.queue_for(Some(name))?).await?;
+    let paused_by_spec = queue.paused_by_spec;
+    let detail = if paused_by_spec {
+        "lifted any hold; spec.valve.paused still pauses it"
+    } else {
+        "lifted the hold"
+    };
+    let action = caller.action("resume", &queue.name, detail.into());
     logged(app.store, action, async move {
-        app.valves.resume(&[name]).await
+        app.valves.resume(&[queue.name]).await
     })
     .await?;
-    Ok(Json(Done {}))
+    Ok(Json(Resumed { paused_by_spec }))
 }

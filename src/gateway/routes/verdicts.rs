@@ -2,15 +2,15 @@
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, body::Body, extract::State};
+use axum::{Json, body::Body, extract::State, http::StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::export::{self, Format};
 use crate::gateway::App;
 use crate::gateway::auth::Reader;
-use crate::gateway::error::ApiResult;
-use crate::gateway::extract::{Page, Params, Segment, TenantParam};
+use crate::gateway::error::{ApiError, ApiResult};
+use crate::gateway::extract::{ListParams, Page, Params, Segment, TenantParam};
 use crate::store::review::{FeedEntry, Filter, VerdictRecord};
 
 #[derive(Serialize, ToSchema)]
@@ -27,7 +27,7 @@ pub struct VerdictPage {
 pub async fn list_verdicts(
     State(app): State<App>,
     caller: Reader,
-    Params(filter): Params<Filter>,
+    Params(filter): ListParams<Filter>,
     page: Page,
 ) -> ApiResult<Json<VerdictPage>> {
     let verdicts = app
@@ -88,13 +88,18 @@ pub async fn read_feed(
     State(app): State<App>,
     caller: Reader,
     page: Page,
-    Params(only): Params<TenantParam>,
+    Params(only): ListParams<TenantParam>,
 ) -> ApiResult<Json<FeedPage>> {
     let after = page.cursor()?.unwrap_or(0);
     let verdicts = app
         .store
         .feed(caller.tenant_for(only.tenant).as_deref(), after, page.limit)
         .await?;
+    if verdicts.is_empty() && !app.store.feed_reaches(after).await? {
+        let message = "the cursor is past the end of the feed: it is from another database, or from after \
+                       the backup that this one was restored from. Read from an earlier cursor";
+        return Err(ApiError::new(StatusCode::CONFLICT, message));
+    }
     let next_cursor = verdicts
         .last()
         .map_or(after, |last| last.position)

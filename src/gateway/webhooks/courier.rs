@@ -1,21 +1,21 @@
 //! Empties one receiver's outbox. Every replica runs one for each receiver, and they share the rows.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
 use reqwest::Client;
-use tokio::time::{Instant, sleep};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Receiver;
-use crate::gateway::chores::unstuck;
 use crate::gateway::metrics::{WEBHOOK_BACKLOG, WEBHOOK_DELIVERIES};
+use crate::gateway::unstuck::unstuck;
 use crate::store::Store;
 use crate::store::review::Delivery;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const LEASE: Duration = TIMEOUT.saturating_mul(2);
-const AT_ONCE: i64 = 32;
+const AT_ONCE: usize = 32;
 const POLL: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -27,80 +27,64 @@ pub struct Courier {
     pub receiver: Receiver,
 }
 
-enum Round {
-    Busy,
-    Idle,
-    /// Nothing got through, so the receiver is probably down.
-    Failed,
-}
+type Sent = (Delivery, anyhow::Result<()>);
 
 impl Courier {
+    /// Each request is settled and replaced as it ends, so a slow one holds up no other.
     pub async fn run(self, stop: CancellationToken) {
-        let name = self.receiver.name.as_str();
-        let mut failed_rounds = 0;
-        let mut measure_at = Instant::now();
-        while !stop.is_cancelled() {
-            let round = unstuck(self.round()).await.unwrap_or_else(|error| {
-                tracing::warn!(receiver = name, %error, "cannot use the outbox");
-                Round::Failed
-            });
-            if Instant::now() >= measure_at
-                && let Ok(backlog) = unstuck(self.store.outbox_backlog(name)).await
-            {
-                WEBHOOK_BACKLOG.with_label_values(&[name]).set(backlog);
+        let courier = Arc::new(self);
+        let mut sending = JoinSet::new();
+        let mut failures_in_a_row = 0;
+        let (mut take_at, mut measure_at) = (Instant::now(), Instant::now());
+        loop {
+            let has_room = sending.len() < AT_ONCE && !stop.is_cancelled();
+            if sending.is_empty() && !has_room {
+                return;
+            }
+            tokio::select! {
+                Some(first) = sending.join_next() => {
+                    let others = std::iter::from_fn(|| sending.try_join_next());
+                    let sent: Vec<_> = [first].into_iter().chain(others).flatten().collect();
+                    courier.settle(&sent).await;
+                    if sent.iter().any(|(_, result)| result.is_ok()) {
+                        (failures_in_a_row, take_at) = (0, Instant::now());
+                    } else {
+                        // Nothing gets through, so the receiver is probably down.
+                        failures_in_a_row += sent.len();
+                        take_at = Instant::now() + doubled(POLL, failures_in_a_row / AT_ONCE).min(LONGEST_REST);
+                    }
+                }
+                () = sleep_until(take_at), if has_room => {
+                    for delivery in courier.take(AT_ONCE - sending.len()).await {
+                        sending.spawn(courier.clone().send(delivery));
+                    }
+                    take_at = Instant::now() + POLL;
+                }
+                () = stop.cancelled(), if !stop.is_cancelled() => {}
+            }
+            if Instant::now() >= measure_at {
+                courier.measure().await;
                 measure_at = Instant::now() + MEASURE_EVERY;
             }
-            let rest = match round {
-                Round::Busy => {
-                    failed_rounds = 0;
-                    continue;
-                }
-                Round::Idle => POLL,
-                Round::Failed => {
-                    failed_rounds += 1;
-                    doubled(POLL, failed_rounds).min(LONGEST_REST)
-                }
-            };
-            stop.run_until_cancelled(sleep(rest)).await;
         }
     }
 
-    async fn round(&self) -> sqlx::Result<Round> {
-        let name = self.receiver.name.as_str();
-        let wanted = self.receiver.subscription();
-        while self.store.fill_outbox(name, &wanted).await? {}
-        let deliveries = self.store.take_deliveries(name, AT_ONCE, LEASE).await?;
-        if deliveries.is_empty() {
-            return Ok(Round::Idle);
-        }
-
-        let results = join_all(deliveries.iter().map(|delivery| self.send(delivery))).await;
-        let outcomes: Vec<_> = (deliveries.iter().zip(&results))
-            .map(|(delivery, result)| (delivery, result.is_err().then(|| retry_after(delivery))))
-            .collect();
-        self.store.settle_deliveries(name, &outcomes).await?;
-
-        let errors: Vec<_> = results
-            .iter()
-            .filter_map(|result| result.as_ref().err())
-            .collect();
-        if let Some(error) = errors.first() {
-            let (failed, error) = (errors.len(), format!("{error:#}"));
-            tracing::warn!(
-                receiver = name,
-                failed,
-                error,
-                "webhooks not delivered; will retry"
-            );
-        }
-        Ok(if errors.len() == results.len() {
-            Round::Failed
-        } else {
-            Round::Busy
+    async fn take(&self, most: usize) -> Vec<Delivery> {
+        let (name, wanted) = (self.receiver.name.as_str(), self.receiver.subscription());
+        let taking = async {
+            while self.store.fill_outbox(name, &wanted).await? {}
+            self.store.take_deliveries(name, most as i64, LEASE).await
+        };
+        unstuck(taking).await.unwrap_or_else(|error| {
+            tracing::warn!(receiver = name, %error, "cannot read the outbox");
+            Vec::new()
         })
     }
 
-    async fn send(&self, delivery: &Delivery) -> anyhow::Result<()> {
+    async fn send(self: Arc<Self>, delivery: Delivery) -> Sent {
+        if !self.receiver.may_see(&delivery.entry) {
+            return (delivery, Ok(()));
+        }
         let result = self.receiver.send(&self.client, &delivery.entry).await;
         let label = if result.is_ok() {
             "delivered"
@@ -110,16 +94,42 @@ impl Courier {
         WEBHOOK_DELIVERIES
             .with_label_values(&[&self.receiver.name, label])
             .inc();
-        result
+        (delivery, result)
+    }
+
+    async fn settle(&self, sent: &[Sent]) {
+        let receiver = self.receiver.name.as_str();
+        let outcomes: Vec<_> = (sent.iter())
+            .map(|(delivery, result)| (delivery, result.is_err().then(|| retry_after(delivery))))
+            .collect();
+        if let Err(error) = unstuck(self.store.settle_deliveries(receiver, &outcomes)).await {
+            tracing::warn!(receiver, %error, "cannot write to the outbox; some webhooks will be repeated");
+        }
+        let mut errors = sent.iter().filter_map(|(_, result)| result.as_ref().err());
+        if let Some(error) = errors.next() {
+            let (failed, error) = (1 + errors.count(), format!("{error:#}"));
+            tracing::warn!(
+                receiver,
+                failed,
+                error,
+                "webhooks not delivered; will retry"
+            );
+        }
+    }
+
+    async fn measure(&self) {
+        let name = self.receiver.name.as_str();
+        if let Ok(backlog) = unstuck(self.store.outbox_backlog(name)).await {
+            WEBHOOK_BACKLOG.with_label_values(&[name]).set(backlog);
+        }
     }
 }
 
 fn retry_after(delivery: &Delivery) -> Duration {
-    let wait = doubled(Duration::from_secs(1), delivery.tries).min(LONGEST_RETRY);
+    let wait = doubled(Duration::from_secs(1), delivery.tries as usize - 1).min(LONGEST_RETRY);
     wait.mul_f64(rand::random_range(0.75..=1.0))
 }
 
-/// `first` on the first failure, and twice as long with each one after it.
-fn doubled(first: Duration, failures: i32) -> Duration {
-    first * (1 << (failures - 1).clamp(0, 16))
+fn doubled(first: Duration, times: usize) -> Duration {
+    first * (1 << times.min(16))
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use sha2::Sha256;
 use url::Url;
 
-use crate::gateway::watched::Entry;
+use crate::gateway::watched::{Entry, not_null};
 use crate::incident::Verdict;
 use crate::store::review::{FeedEntry, Subscription};
 
@@ -23,7 +23,9 @@ pub struct Receiver {
     pub name: String,
     url: String,
     secret: String,
+    #[serde(default, deserialize_with = "not_null")]
     verdicts: Option<Vec<Verdict>>,
+    #[serde(default, deserialize_with = "not_null")]
     tenants: Option<Vec<String>>,
 }
 
@@ -60,6 +62,11 @@ impl Receiver {
             verdicts: self.verdicts.as_ref().map(names),
             tenants: self.tenants.clone(),
         }
+    }
+
+    /// Its outbox may hold entries from before `tenants` was narrowed.
+    pub fn may_see(&self, entry: &FeedEntry) -> bool {
+        (self.tenants.as_ref()).is_none_or(|tenants| tenants.contains(&entry.verdict.tenant))
     }
 
     pub async fn send(&self, client: &Client, entry: &FeedEntry) -> Result<()> {
@@ -126,6 +133,7 @@ mod tests {
                 GOOD.replace("}", ", verdicts: [malicious]}"),
                 "verdicts[0]: expected",
             ),
+            (GOOD.replace("}", ", tenants: }"), "tenants: expected"),
             (format!("{GOOD}\n{GOOD}"), "same name"),
         ] {
             let message = format!("{:#}", parse::<Receiver>(&text).err().expect(expected));

@@ -26,8 +26,8 @@ const CLOSE: &str = "</evidence>\n";
 
 /// Alert JSON is dense in punctuation and hashes: it takes more tokens than prose does.
 const BYTES_PER_TOKEN: usize = 3;
-/// Shown even when long instructions leave no room, as a verdict on nothing would be worthless.
-const LEAST_EVIDENCE_BYTES: usize = 512;
+/// With less room for evidence than this, a prompt is no basis for a verdict.
+pub const LEAST_EVIDENCE_TOKENS: u32 = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prompt {
@@ -64,12 +64,11 @@ impl Prompt {
         )
     }
 
-    /// A small fixed prompt that shows whether the model works.
-    pub fn canary() -> Self {
+    /// A queue's own prompt about a small fixed alert, which shows whether the model works.
+    pub fn canary(instructions: &str, ask: Ask) -> Self {
         let alert = r#"{"rule":"health check","message":"The nightly backup finished."}"#;
-        let ask = Ask::VerdictOnly;
         Self {
-            system: SYSTEM.into(),
+            system: system(instructions),
             user: format!("{OPEN}{alert}\n{CLOSE}{}", question(ask)),
             ask,
             omitted: None,
@@ -90,7 +89,7 @@ impl Prompt {
         let system = system(instructions);
         let room = (max_input_tokens as usize * BYTES_PER_TOKEN)
             .saturating_sub(system.len() + frame_bytes())
-            .max(LEAST_EVIDENCE_BYTES);
+            .max(LEAST_EVIDENCE_TOKENS as usize * BYTES_PER_TOKEN);
         let fitted = evidence::fit(evidence, room);
         Self {
             system,
@@ -104,6 +103,18 @@ impl Prompt {
 /// The size of a prompt without its evidence.
 pub fn overhead_tokens(instructions: &str) -> u32 {
     tokens(system(instructions).len() + frame_bytes())
+}
+
+/// Fails if the instructions would crowd the evidence out of a prompt.
+pub fn check_room(instructions: &str, max_input_tokens: u32) -> anyhow::Result<()> {
+    let overhead = overhead_tokens(instructions);
+    let least = LEAST_EVIDENCE_TOKENS.max(max_input_tokens / 4);
+    anyhow::ensure!(
+        overhead + least <= max_input_tokens,
+        "with spec.prompt.instructions a prompt takes about {overhead} tokens before any evidence, which leaves \
+         too little of the TriageModel's maxInputTokens ({max_input_tokens}). Shorten the one or raise the other"
+    );
+    Ok(())
 }
 
 /// The evidence in a prompt's user text, or all of it if it is not one of ours.

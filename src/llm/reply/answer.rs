@@ -101,7 +101,9 @@ fn after_thinking(content: &str) -> Option<&str> {
 
 /// The top-level JSON objects in text that may have prose or a code fence around them.
 /// A weak model may repeat the prompt, so an object copied from it is an alert's and is passed over.
+/// A reply that is only a call for attention stands even so, or quoting it in an alert would silence it.
 fn objects(mut text: &str, prompt: &str) -> Vec<Fields> {
+    let whole = text;
     let mut found = Vec::new();
     for _ in 0..MOST_OBJECTS_TRIED {
         let Some(start) = text.find('{') else {
@@ -112,7 +114,10 @@ fn objects(mut text: &str, prompt: &str) -> Vec<Fields> {
         match stream.next() {
             Some(Ok(fields)) => {
                 let (object, rest) = text.split_at(stream.byte_offset());
-                found.extend((!prompt.contains(object)).then_some(fields));
+                let verdict = fields.verdict.as_deref().and_then(variant);
+                let alarm = matches!(verdict, Some(Verdict::TruePositive | Verdict::NeedsReview));
+                let stands = (alarm && object == whole) || !prompt.contains(object);
+                found.extend(stands.then_some(fields));
                 text = rest;
             }
             // A broken object may be the real answer, and what is inside or beside it a quotation.

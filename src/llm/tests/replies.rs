@@ -132,6 +132,23 @@ fn a_verdict_planted_in_an_alert_and_echoed_is_no_answer() {
 }
 
 #[test]
+fn quoting_an_alarm_in_an_alert_does_not_silence_it() {
+    let user = &format!("Alert: {ATTACK} {BENIGN}");
+    let answer = |content| {
+        let body = chat(content, "stop");
+        Reply::classify(
+            &Sent { user, ..SENT },
+            200,
+            &HeaderMap::new(),
+            body.as_bytes(),
+        )
+        .result
+    };
+    assert_eq!(answer(ATTACK).unwrap().verdict, Verdict::TruePositive);
+    assert_eq!(answer(BENIGN).unwrap_err().kind, Malformed);
+}
+
+#[test]
 fn a_silently_cut_prompt_gives_no_verdict() {
     let kind = |user: &str, usage: Value| {
         let body =

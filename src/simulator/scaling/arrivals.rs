@@ -131,7 +131,9 @@ fn whole(count: &str) -> Option<u32> {
 /// Only the distance between rows matters, so a date with no zone is read as UTC.
 fn seconds(time: &str) -> Option<f64> {
     if let Ok(number) = time.parse::<f64>() {
-        return number.is_finite().then_some(number);
+        // As Unix time in seconds such a number is thousands of years away, so its unit is a smaller one.
+        let in_seconds = std::iter::successors(Some(number), |number| Some(number / 1000.0));
+        return in_seconds.take(4).find(|seconds| seconds.abs() < 1e11);
     }
     let spaced = time.replacen('T', " ", 1);
     let zoned = (time.parse::<DateTime<FixedOffset>>())
@@ -153,6 +155,7 @@ mod tests {
             .flat_map(u16::to_le_bytes);
         let spellings = [
             "time,count\n0,2\n60,1\n",
+            "time,count\n1772357400000,2\n1772357460000,1\n",
             "\u{feff}Arrivals in March\n\n Count ;TIME\r\n1.0;1772357460\r\n;\r\n2;1772357400\r\n",
             "time\n2026-03-01T09:30:00Z\n2026-03-01T10:30:00.4+01:00\n2026-03-01 09:31\n",
             "time,count,note\n2026-03-01 09:30:00+00,2,psql\n2026-03-01 09:31:00,1,\n",

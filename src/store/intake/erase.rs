@@ -22,6 +22,7 @@ impl Store {
     /// Holds the tenant, lets its calls in flight end, then erases it in one transaction.
     /// Returns how many incidents it had.
     pub async fn erase_tenant(&self, tenant: &str) -> Result<u64, IntakeError> {
+        self.require_tenant(tenant).await?;
         loop {
             // Again each time, since a failed call puts its incident back.
             self.hold_tenant(tenant).await?;

@@ -1,6 +1,8 @@
 //! Storing alerts as incidents, and looking after tenants.
 
+mod enqueue;
 mod erase;
+mod lock;
 mod neighbours;
 mod rejected;
 mod route;
@@ -9,8 +11,9 @@ mod write;
 
 use std::collections::{BTreeSet, HashSet};
 
-use sqlx::{PgConnection, Postgres, Transaction};
+use sqlx::PgConnection;
 
+pub(super) use lock::Turns;
 pub use rejected::{RejectedRow, Rejection};
 pub use tenants::{Parked, TenantRow, TenantSettings};
 
@@ -24,8 +27,14 @@ use route::{Routed, Router};
 pub enum IntakeError {
     #[error("there is no queue {0:?}: apply a TriageQueue of that name, or name another queue")]
     UnknownQueue(String),
-    #[error("a tenant's name must be 1 to 256 bytes, without control characters")]
+    #[error(
+        "a tenant's name must be 1 to 256 bytes, without control characters or a space at either end"
+    )]
     BadTenant,
+    #[error("there is no tenant {0:?}; case matters, and `triage tenant list` shows who there is")]
+    UnknownTenant(String),
+    #[error("{0:?} is not held; `triage tenant list` shows who is")]
+    NotHeld(String),
     #[error(transparent)]
     Database(#[from] super::Error),
 }
@@ -37,7 +46,9 @@ impl From<sqlx::Error> for IntakeError {
 }
 
 pub fn check_tenant(name: &str) -> Result<(), IntakeError> {
-    let valid = (1..=256).contains(&name.len()) && !name.contains(char::is_control);
+    let valid = (1..=256).contains(&name.len())
+        && !name.contains(char::is_control)
+        && name.trim_matches(' ') == name;
     valid.then_some(()).ok_or(IntakeError::BadTenant)
 }
 
@@ -114,7 +125,6 @@ impl Store {
     ) -> Result<Admitted, IntakeError> {
         let mut transaction = self.lock_tenants(&[]).await?;
         let (_, admitted) = plan.extend(&mut transaction, queue, arrivals).await?;
-        transaction.rollback().await?;
         Ok(admitted)
     }
 
@@ -126,27 +136,6 @@ impl Store {
         found
             .map(drop)
             .ok_or_else(|| IntakeError::UnknownQueue(queue.to_owned()))
-    }
-
-    async fn lock_tenants(&self, tenants: &[&str]) -> sqlx::Result<Transaction<'static, Postgres>> {
-        let mut transaction = self.pool().begin().await?;
-        sqlx::query("SELECT triage.lock_tenants($1)")
-            .bind(tenants)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction)
-    }
-
-    /// For changes to all of a tenant's rows, which take as long as the tenant is large.
-    async fn lock_whole_tenant(
-        &self,
-        tenant: &str,
-    ) -> Result<Transaction<'static, Postgres>, IntakeError> {
-        check_tenant(tenant)?;
-        let mut transaction = self.lock_tenants(&[tenant]).await?;
-        let unhurried = "SELECT set_config('statement_timeout', '0', true), set_config('enable_seqscan', 'on', true)";
-        sqlx::query(unhurried).execute(&mut *transaction).await?;
-        Ok(transaction)
     }
 }
 

@@ -63,6 +63,27 @@ impl Store {
         .map_err(Into::into)
     }
 
+    /// Fails unless something is stored about the tenant, so that a misspelt name does not pass for done.
+    pub async fn require_tenant(&self, tenant: &str) -> Result<(), IntakeError> {
+        check_tenant(tenant)?;
+        let found = sqlx::query(
+            "SELECT FROM triage.tenants WHERE name = $1
+             UNION ALL SELECT FROM triage.alerts WHERE tenant = $1
+             UNION ALL SELECT FROM triage.rejected WHERE tenant = $1
+             UNION ALL SELECT FROM triage.usage_archive WHERE tenant = $1
+             UNION ALL SELECT FROM triage.actions WHERE tenant = $1
+             LIMIT 1",
+        );
+        let found = found.bind(tenant).fetch_optional(self.pool()).await?;
+        (found.map(drop)).ok_or_else(|| IntakeError::UnknownTenant(tenant.into()))
+    }
+
+    /// The held tenants, by name.
+    pub async fn held_tenants(&self) -> Result<Vec<String>> {
+        let held = sqlx::query_scalar("SELECT name FROM triage.tenants WHERE held ORDER BY name");
+        Ok(held.fetch_all(self.pool()).await?)
+    }
+
     /// Stops triage for a tenant, known or not. Returns how many waiting incidents that parked.
     pub async fn hold_tenant(&self, tenant: &str) -> Result<u64, IntakeError> {
         let mut transaction = self.lock_whole_tenant(tenant).await?;
@@ -109,10 +130,13 @@ impl Store {
     ) -> Result<u64, IntakeError> {
         self.require_queue(backlog_queue).await?;
         let mut transaction = self.lock_whole_tenant(tenant).await?;
-        sqlx::query("UPDATE triage.tenants SET held = false WHERE name = $1")
+        let lifted = sqlx::query("UPDATE triage.tenants SET held = false WHERE name = $1 AND held")
             .bind(tenant)
             .execute(&mut *transaction)
             .await?;
+        if lifted.rows_affected() == 0 {
+            return Err(IntakeError::NotHeld(tenant.into()));
+        }
         let released = release(&mut transaction, tenant, Some(backlog_queue)).await?;
         transaction.commit().await?;
         Ok(released)
@@ -141,6 +165,7 @@ impl Store {
         from: Option<&str>,
         to: &str,
     ) -> Result<u64, IntakeError> {
+        self.require_tenant(tenant).await?;
         for queue in from.into_iter().chain([to]) {
             self.require_queue(queue).await?;
         }

@@ -82,6 +82,7 @@ CREATE TABLE triage.verdict_log (
     CONSTRAINT failure_needs_review CHECK (source <> 'failure' OR verdict = 'needs_review')
 );
 CREATE INDEX verdict_log_by_incident ON triage.verdict_log (incident_id, id);
+CREATE INDEX verdict_log_by_time ON triage.verdict_log USING brin (decided_at) WITH (autosummarize = on);
 
 -- One row for each lease that ended, whether or not it cost the incident an attempt.
 CREATE TABLE triage.attempts (

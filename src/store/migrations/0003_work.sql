@@ -17,7 +17,10 @@ CREATE TABLE triage.waiting (
     -- When it failed in a way that may be an outage. It waits until the model is shown to work or not.
     suspect_since timestamptz,
     -- What the worker keeps between leases, such as the first of two answers.
-    progress jsonb
+    progress jsonb,
+    -- How often the provider turned it away and served others in between, and when it last did.
+    rebuffs smallint NOT NULL DEFAULT 0,
+    rebuffed_at timestamptz
 ) WITH (
     autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off
@@ -44,7 +47,9 @@ CREATE TABLE triage.running (
     reserved_tokens integer NOT NULL,
     bytes integer NOT NULL,
     attempts integer NOT NULL,
-    progress jsonb
+    progress jsonb,
+    rebuffs smallint NOT NULL DEFAULT 0,
+    rebuffed_at timestamptz
 ) WITH (
     autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
     autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off
@@ -77,8 +82,12 @@ CREATE TABLE triage.model_state (
     -- From the provider's headers.
     advertised_requests integer,
     advertised_tokens bigint,
+    advertised_at timestamptz,
     -- Calls at once, as learned from refusals. Null while the provider has shown no limit.
     learned_window float8,
+    -- True while the window rests on one refusal, which may have been a stray.
+    window_in_doubt boolean NOT NULL DEFAULT false,
+    window_bound_at timestamptz,
     -- With no learned window: how many calls may be under a second old.
     ramp float8 NOT NULL DEFAULT 8,
     answers_since_refusal integer NOT NULL DEFAULT 0,
@@ -102,12 +111,17 @@ CREATE TABLE triage.queue_state (
     held_back_by text,
     held_back_at timestamptz,
     failures_in_a_row integer NOT NULL DEFAULT 0,
+    -- The same, but a canary's success does not end the run. With the last one's error.
+    failures_since_answer integer NOT NULL DEFAULT 0,
+    last_failure text,
     -- While set, only a canary starts, and not before then.
     probe_at timestamptz,
     stopped_at timestamptz,
     stop_reason text,
     -- When lost leases were last looked for.
     reaped_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- Leases that ran out are spared until then.
+    spared_until timestamptz,
     -- Nothing that waited then was due before this. Claims look from here on, which passes over the
     -- old row versions that a long snapshot keeps; once a second one looks at everything.
     due_floor timestamptz NOT NULL DEFAULT '-infinity',
@@ -151,16 +165,17 @@ DECLARE
     body text := payload::text;
     digest bytea := sha256(convert_to(jsonb_build_array(external_id, payload)::text, 'UTF8'));
     arrived timestamptz := clock_timestamp();
-    level smallint := coalesce(array_position(
-        ARRAY['info', 'low', 'medium', 'high', 'critical'], lower(payload ->> 'severity')) - 1, 2);
+    level smallint := coalesce(array_position(ARRAY['info', 'low', 'medium', 'high', 'critical'],
+        replace(lower(payload ->> 'severity'), 'informational', 'info')) - 1, 2);
     heading text := left(coalesce(payload ->> 'title', ''), 256);
     incident bigint;
 BEGIN
     IF NOT EXISTS (SELECT FROM triage.queues q WHERE q.name = queue) THEN
         RAISE EXCEPTION 'unknown queue "%"', queue
             USING ERRCODE = 'invalid_parameter_value', HINT = 'Apply a TriageQueue of that name first.';
-    ELSIF coalesce(octet_length(tenant), 0) NOT BETWEEN 1 AND 256 THEN
-        RAISE EXCEPTION 'tenant must be 1 to 256 bytes' USING ERRCODE = 'invalid_parameter_value';
+    ELSIF coalesce(octet_length(tenant), 0) NOT BETWEEN 1 AND 256 OR tenant ~ '[\u0001-\u001f\u007f-\u009f]|^ | $' THEN
+        RAISE EXCEPTION 'tenant must be 1 to 256 bytes, without control characters or a space at either end'
+            USING ERRCODE = 'invalid_parameter_value';
     ELSIF coalesce(octet_length(external_id), 0) NOT BETWEEN 1 AND 1024 THEN
         RAISE EXCEPTION 'external_id must be 1 to 1024 bytes' USING ERRCODE = 'invalid_parameter_value';
     ELSIF payload IS NULL THEN
@@ -191,6 +206,7 @@ END $$;
 REVOKE EXECUTE ON FUNCTION triage.enqueue FROM PUBLIC;
 
 -- Sends decided incidents round again, and returns how many. One that waits or runs is left alone.
+-- So is an oversized alert's: only a part was kept, and a model must not clear it on that.
 CREATE FUNCTION triage.triage_again(ids bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     queues text[];
@@ -209,6 +225,7 @@ BEGIN
         WHERE i.id = ANY (ids)
           AND NOT EXISTS (SELECT FROM triage.waiting w WHERE w.incident_id = i.id)
           AND NOT EXISTS (SELECT FROM triage.running r WHERE r.incident_id = i.id)
+          AND NOT EXISTS (SELECT FROM triage.verdict_log v WHERE v.incident_id = i.id AND v.reason = 'oversized')
         RETURNING queue
     )
     SELECT array_agg(DISTINCT queue), count(*) INTO queues, sent FROM added;

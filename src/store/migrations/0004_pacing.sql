@@ -34,6 +34,12 @@ CREATE FUNCTION triage.over_daily_cap(s triage.model_state, m triage.models, at 
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN m.tokens_per_day IS NOT NULL AND triage.tokens_on(s, at) + tokens > m.tokens_per_day;
 
+-- What a queue below the highest priority may bring the day's spending to. Half the cap is kept for live work,
+-- and let go evenly through the day so that none is left over.
+CREATE FUNCTION triage.lower_priority_cap(cap bigint, at timestamptz) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN cap * (0.5 + 0.5 * date_part('epoch', (at AT TIME ZONE 'UTC')::time) / 86400);
+
 -- An even pace alone would let one large call carry a minute past the limit. This holds the next start
 -- until the call fits into every 60 seconds that it is part of, or has them to itself.
 CREATE FUNCTION triage.make_room(s triage.model_state, m triage.models, tokens integer)
@@ -121,9 +127,32 @@ BEGIN
         s.ramp := greatest(8, s.learned_window);
         s.learned_window := NULL;
     ELSIF limit_binds THEN
+        s.window_bound_at := at;
         -- One more call for 25 answers; faster once the limit has plainly been raised.
-        s.learned_window := s.learned_window
-            + least(0.5, 0.04 * greatest(1, s.answers_since_refusal / 50.0::float8) ^ 2);
+        s.learned_window := s.learned_window + CASE WHEN s.window_in_doubt THEN 0.5
+            ELSE least(0.5, 0.04 * greatest(1, s.answers_since_refusal / 50.0::float8) ^ 2) END;
+    END IF;
+    RETURN s;
+END $$;
+
+-- A window from a quiet night says little about the morning's flood.
+CREATE FUNCTION triage.window_is_stale(s triage.model_state, at timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN s.learned_window IS NOT NULL AND at - greatest(s.last_refused_at, s.window_bound_at) > interval '5 minutes';
+
+-- Limits that answers have stopped stating are dropped: pods of an earlier baseUrl may have reported them.
+CREATE FUNCTION triage.learn_from_headers(
+    s triage.model_state, at timestamptz, requests integer, tokens bigint, answered boolean
+) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF num_nonnulls(requests, tokens) > 0 THEN
+        s.advertised_requests := coalesce(requests, s.advertised_requests);
+        s.advertised_tokens := coalesce(tokens, s.advertised_tokens);
+        s.advertised_at := at;
+    ELSIF answered AND at - s.advertised_at > interval '5 minutes' THEN
+        s.advertised_requests := NULL;
+        s.advertised_tokens := NULL;
+        s.advertised_at := NULL;
     END IF;
     RETURN s;
 END $$;
@@ -135,6 +164,7 @@ CREATE FUNCTION triage.learn_from_refusal(
 DECLARE
     first_pause constant boolean := s.refusals_in_a_row = 0 AND at >= s.paused_until;
 BEGIN
+    s.window_in_doubt := s.learned_window IS NULL;
     IF abs(start_number - s.last_refused_start) = 1 THEN
         s.refusals_in_a_row := s.refusals_in_a_row + (at >= s.paused_until)::integer;
         s.paused_until := greatest(s.paused_until, at + interval '1 second'

@@ -36,10 +36,25 @@ CREATE FUNCTION triage.backoff(q triage.queues, attempts integer) RETURNS interv
 LANGUAGE sql
 RETURN least(q.max_backoff, q.backoff * (2 ^ least(attempts - 1, 20) * (1 + 0.25 * random())));
 
+-- A provider that keeps turning one incident away while it serves others objects to that incident: its firewall
+-- matches an exploit in the evidence, say. That is neither an outage nor throttling, and the incident has to end.
+CREATE FUNCTION triage.outcome_after(outcome text, rebuffs smallint) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN outcome = 'unavailable' AND rebuffs >= 1 OR outcome = 'throttled' AND rebuffs >= 30
+            THEN 'transient' ELSE outcome END;
+
+-- As long as the provider asks, and ever longer for an incident that it keeps refusing.
+CREATE FUNCTION triage.throttled_wait(retry_after float8, rebuffs smallint) RETURNS interval
+LANGUAGE sql
+RETURN interval '1 second' * (1 + 0.25 * random())
+    * least(60, greatest(coalesce(retry_after, 1), CASE WHEN rebuffs > 2 THEN 2 ^ (rebuffs - 3) END));
+
 -- Writes the verdict, or puts the incident back, for each lease that still stands.
-CREATE FUNCTION triage.end_leases(q triage.queues, model_name text, outcomes triage.outcome[], at timestamptz)
-RETURNS TABLE (
+CREATE FUNCTION triage.end_leases(
+    q triage.queues, model_name text, outcomes triage.outcome[], last_answered_at timestamptz, at timestamptz
+) RETURNS TABLE (
     outcome text, error text, canary boolean, first_attempt boolean, decided boolean, verdict text, batch_failed boolean,
+    rebuffs smallint,
     model text, start_number bigint, started_at timestamptz, calls integer,
     reserved integer, charged integer, spent integer,
     latency float8, retry_after float8, advertised_requests integer, advertised_tokens bigint
@@ -52,13 +67,17 @@ BEGIN
         WHERE r.lease = o.lease AND r.lease = ANY (ARRAY(SELECT lease FROM unnest(outcomes)))
         RETURNING o.*, r.incident_id, r.tenant, r.model, r.worker, r.batch_id, r.start_number, r.started_at,
             r.reserved_tokens, r.bytes, r.attempts, r.progress AS earlier_progress,
-            o.outcome IN ('transient', 'timeout', 'lease_lost') AS suspect,
+            triage.outcome_after(o.outcome, r.rebuffs) AS counts_as,
+            triage.outcome_after(o.outcome, r.rebuffs) IN ('transient', 'timeout', 'lease_lost') AS suspect,
+            least(100, r.rebuffs + (o.outcome IN ('throttled', 'unavailable') AND coalesce(
+                last_answered_at > r.rebuffed_at, r.rebuffed_at IS NULL))::integer)::smallint AS rebuffs,
+            CASE WHEN o.outcome IN ('throttled', 'unavailable') THEN at ELSE r.rebuffed_at END AS rebuffed_at,
             r.incident_id IS NOT NULL AND (o.outcome IN ('answered', 'refused', 'too_large')
                 OR o.outcome = 'malformed' AND r.attempts + 1 >= q.max_attempts) AS decided
     ), logged AS (
         INSERT INTO triage.attempts (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error,
                                      calls, input_tokens, output_tokens, started_at, ended_at)
-        SELECT lease, incident_id, tenant, q.name, model, worker, batch_id, outcome, error,
+        SELECT lease, incident_id, tenant, q.name, model, worker, batch_id, counts_as, error,
                calls, input_tokens, output_tokens, started_at, at
         FROM ended
     ), verdicts AS (
@@ -70,15 +89,15 @@ BEGIN
                input_tokens, output_tokens, at
         FROM ended WHERE decided
     ), put_back AS (
-        INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes, attempts, suspect_since, progress)
+        INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes, attempts, suspect_since, progress,
+                                    rebuffs, rebuffed_at)
         SELECT incident_id, q.name, tenant, '-infinity',
                CASE WHEN suspect THEN 'infinity'
                     WHEN outcome = 'malformed' THEN at + triage.backoff(q, attempts + 1)
-                    WHEN outcome = 'throttled'
-                    THEN at + interval '1 second' * (least(60, coalesce(retry_after, 1)) * (1 + 0.25 * random()))
+                    WHEN outcome = 'throttled' THEN at + triage.throttled_wait(retry_after, rebuffs)
                     ELSE at END,
                bytes, attempts + (outcome = 'malformed')::integer, CASE WHEN suspect THEN at END,
-               coalesce(progress, earlier_progress)
+               coalesce(progress, earlier_progress), rebuffs, rebuffed_at
         FROM ended WHERE NOT decided AND incident_id IS NOT NULL
     ), by_batch AS (
         SELECT batch_id, count(*) AS finished, count(*) FILTER (WHERE outcome = 'answered') AS answered,
@@ -92,8 +111,8 @@ BEGIN
         WHERE b.id = n.batch_id AND b.id = ANY (ARRAY(SELECT batch_id FROM by_batch))
         RETURNING b.failed >= 5 AND b.failed = b.started AS all_failed
     )
-    SELECT outcome, error, incident_id IS NULL, attempts = 0, decided, verdict,
-           (SELECT coalesce(bool_or(all_failed), false) FROM batches),
+    SELECT counts_as, error, incident_id IS NULL, attempts = 0, decided, verdict,
+           (SELECT coalesce(bool_or(all_failed), false) FROM batches), rebuffs,
            model, start_number, started_at, calls, reserved_tokens,
            coalesce(charged_tokens, reserved_tokens), coalesce(spent_tokens, reserved_tokens),
            latency, retry_after, advertised_requests, advertised_tokens
@@ -154,6 +173,16 @@ BEGIN
     RETURN qs;
 END $$;
 
+CREATE FUNCTION triage.stop(qs triage.queue_state, q triage.queues, reason text, at timestamptz)
+RETURNS triage.queue_state LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    qs.stops_total := qs.stops_total + (qs.stopped_at IS NULL)::integer;
+    qs.stopped_at := coalesce(qs.stopped_at, at);
+    qs.stop_reason := reason;
+    qs.probe_at := at + q.probe_after;
+    RETURN qs;
+END $$;
+
 -- Ends the leases, and draws from them what the model's limits are and whether it works.
 CREATE FUNCTION triage.settle(
     q triage.queues, m triage.models, model_name text, outcomes triage.outcome[], at timestamptz,
@@ -165,10 +194,11 @@ DECLARE
     limit_binds constant boolean :=
         coalesce(qs.held_back_by = 'provider' AND qs.held_back_at > at - interval '2 seconds', false);
     proven_at timestamptz;
+    canary_passed boolean := false;
 BEGIN
     ended := 0;
     verdicts := '{}';
-    FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, at) ORDER BY start_number LOOP
+    FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, ms.last_answered_at, at) ORDER BY start_number LOOP
         ended := ended + 1;
         IF e.decided THEN
             verdicts := verdicts || e.verdict;
@@ -176,15 +206,19 @@ BEGIN
 
         IF e.model = m.name THEN
             ms := triage.settle_tokens(ms, m, e.started_at, e.reserved, e.charged, e.spent);
-            ms.advertised_requests := coalesce(e.advertised_requests, ms.advertised_requests);
-            ms.advertised_tokens := coalesce(e.advertised_tokens, ms.advertised_tokens);
+            IF num_nonnulls(e.advertised_requests, e.advertised_tokens, ms.advertised_at) > 0 THEN
+                ms := triage.learn_from_headers(ms, at, e.advertised_requests, e.advertised_tokens, e.outcome = 'answered');
+            END IF;
             IF e.outcome = 'answered' AND NOT e.canary THEN
                 ms := triage.learn_from_answer(ms, at, e.latency, e.charged::float8 / greatest(1, e.calls), limit_binds);
             ELSIF e.outcome = 'throttled' THEN
                 qs.throttled_total := qs.throttled_total + 1;
-                ms := triage.learn_from_refusal(ms, at, e.start_number, (
-                    SELECT count(*)::integer FROM triage.running r
-                    WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
+                -- One incident's third refusal says more about it than about the limit.
+                IF e.rebuffs <= 2 THEN
+                    ms := triage.learn_from_refusal(ms, at, e.start_number, (
+                        SELECT count(*)::integer FROM triage.running r
+                        WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
+                END IF;
             END IF;
         END IF;
 
@@ -192,19 +226,26 @@ BEGIN
             proven_at := greatest(proven_at, e.started_at);
             qs.failures_in_a_row := 0;
             IF e.canary THEN
+                canary_passed := true;
                 qs.probe_at := NULL;
                 qs.stopped_at := NULL;
                 qs.stop_reason := NULL;
+            ELSE
+                qs.failures_since_answer := 0;
+                qs.last_failure := NULL;
             END IF;
-        ELSIF e.outcome = 'unavailable' OR e.canary AND e.outcome NOT IN ('throttled', 'released', 'lease_lost') THEN
-            qs.stops_total := qs.stops_total + (qs.stopped_at IS NULL)::integer;
-            qs.stopped_at := coalesce(qs.stopped_at, at);
-            qs.stop_reason := e.error;
-            qs.probe_at := at + q.probe_after;
-        ELSIF e.outcome IN ('transient', 'timeout', 'malformed') THEN
+        ELSIF e.outcome IN ('throttled', 'released', 'lease_lost') THEN
+            NULL;
+        ELSIF e.canary THEN
+            qs := triage.stop(qs, q, e.error, at);
+            -- It was an outage after all.
+            qs.failures_since_answer := 0;
+        ELSE
             qs.failures_in_a_row := qs.failures_in_a_row + e.first_attempt::integer;
+            qs.failures_since_answer := qs.failures_since_answer + (e.first_attempt AND NOT was_stopped)::integer;
+            qs.last_failure := e.error;
             -- Ask a canary before declaring a stop: a run of bad incidents looks just like an outage.
-            IF qs.failures_in_a_row >= q.consecutive_failures OR e.batch_failed THEN
+            IF qs.failures_in_a_row >= q.consecutive_failures OR e.batch_failed OR e.outcome = 'unavailable' THEN
                 qs.probe_at := coalesce(qs.probe_at, at);
             END IF;
         END IF;
@@ -216,6 +257,11 @@ BEGIN
         SELECT FROM triage.waiting WHERE queue = q.name AND due_at = 'infinity' AND suspect_since <= proven_at
     ) THEN
         verdicts := verdicts || array_fill(NULL::text, ARRAY[triage.charge_suspects(q, model_name, proven_at, at)]);
+    END IF;
+    -- A small prompt can pass where every real one fails, as when they take longer than itemTimeout. Stopping between
+    -- runs keeps the backlog from being spent, and comes after the charge so that bad incidents still end.
+    IF canary_passed AND NOT was_stopped AND qs.failures_since_answer >= 5 * q.consecutive_failures THEN
+        qs := triage.stop(qs, q, 'it answers a small prompt, but incident after incident fails: ' || qs.last_failure, at);
     END IF;
     IF cardinality(verdicts) > 0 THEN
         qs := triage.count_verdicts(qs, cardinality(verdicts), at);

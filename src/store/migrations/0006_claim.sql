@@ -83,6 +83,7 @@ DECLARE
     c record;
     starts timestamptz;
     tokens integer;
+    note_bytes integer := 0;
     furthest integer := 0;
     first_number constant bigint := ms.starts;
     ids bigint[] := '{}';
@@ -93,7 +94,10 @@ BEGIN
         SELECT * FROM triage.pick(q.name, qs.turn, n, qs.due_floor, at) WHERE NOT canary
         UNION ALL SELECT NULL, NULL, 0, 0 WHERE canary
     LOOP
-        tokens := least(m.max_input_tokens, overhead + c.bytes / 3) + m.max_output_tokens;
+        IF num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0 THEN
+            note_bytes := coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0);
+        END IF;
+        tokens := least(m.max_input_tokens, overhead + (c.bytes + note_bytes) / 3) + m.max_output_tokens;
         IF triage.token_limit(ms, m) IS NOT NULL THEN
             ms := triage.make_room(ms, m, tokens);
         END IF;
@@ -128,10 +132,11 @@ BEGIN
         DELETE FROM triage.waiting WHERE incident_id = ANY (ids) RETURNING *
     ), leased AS (
         INSERT INTO triage.running (incident_id, tenant, queue, model, worker, batch_id, start_number,
-                                    started_at, lease_until, reserved_tokens, bytes, attempts, progress)
+                                    started_at, lease_until, reserved_tokens, bytes, attempts, progress,
+                                    rebuffs, rebuffed_at)
         SELECT s.id, t.tenant, q.name, m.name, worker_id, CASE WHEN NOT canary THEN batch END, first_number + s.nth,
                s.starts, s.starts + triage.lease_length(q), s.cost,
-               coalesce(t.bytes, 0), coalesce(t.attempts, 0), t.progress
+               coalesce(t.bytes, 0), coalesce(t.attempts, 0), t.progress, coalesce(t.rebuffs, 0), t.rebuffed_at
         FROM unnest(ids, times, costs) WITH ORDINALITY s (id, starts, cost, nth)
         LEFT JOIN taken t ON t.incident_id = s.id
         RETURNING *
@@ -264,6 +269,7 @@ BEGIN
     look_at := least(
         -- Leases that ran out are ended once a second.
         flight.first_expiry + interval '1 second',
+        qs.spared_until + interval '1 second',
         -- What committed late may lie below the floor.
         CASE WHEN NOT sees_all AND NOT ready THEN qs.reaped_at + interval '1.01 seconds' END,
         CASE WHEN q.paused_until > at THEN q.paused_until END,

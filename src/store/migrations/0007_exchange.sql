@@ -31,6 +31,27 @@ BEGIN
     INSERT INTO triage.queue_state SELECT s.*;
 END $$;
 
+-- The leases that ran out. If no worker of the queue has got through lately, the database may have been away,
+-- so they first get time to report what they finished meanwhile.
+CREATE FUNCTION triage.reap(q triage.queues, reported triage.outcome[], at timestamptz,
+                            INOUT qs triage.queue_state, OUT lost triage.outcome[])
+LANGUAGE plpgsql AS $$
+BEGIN
+    lost := ARRAY(
+        SELECT triage.bare_outcome(r.lease, 'lease_lost', 'its worker died or froze')
+        FROM triage.running r
+        WHERE r.lease_until <= at AND r.queue = q.name AND r.lease NOT IN (SELECT o.lease FROM unnest(reported) o));
+    IF qs.spared_until IS NULL AND qs.reaped_at < greatest(at - interval '3 seconds', pg_postmaster_start_time()) THEN
+        qs.spared_until := at + least(interval '15 seconds', greatest(interval '3 seconds', q.item_timeout / 4));
+    END IF;
+    IF cardinality(lost) > 0 AND qs.spared_until > at THEN
+        lost := '{}';
+    ELSE
+        qs.spared_until := NULL;
+    END IF;
+    qs.reaped_at := at;
+END $$;
+
 -- Reports finished work and takes new work in one step, so that a freed slot is refilled in one round trip.
 -- `holding` is given after a lost reply: the worker's other leases are ones that it never heard of.
 -- The planner settings keep every statement on its index whatever the statistics say.
@@ -51,6 +72,7 @@ DECLARE
     ms triage.model_state;
     at timestamptz;
     step record;
+    reaped record;
     settled record;
     freed integer := 0;
 BEGIN
@@ -64,6 +86,14 @@ BEGIN
     qs := old_qs;
     ms := old_ms;
     verdicts := '{}';
+    IF triage.window_is_stale(ms, at) THEN
+        ms.learned_window := NULL;
+    END IF;
+    IF m.tokens_per_day IS NOT NULL THEN
+        IF EXISTS (SELECT FROM triage.queues WHERE model = m.name AND attended AND priority > q.priority) THEN
+            m.tokens_per_day := triage.lower_priority_cap(m.tokens_per_day, at);
+        END IF;
+    END IF;
 
     IF holding IS NOT NULL THEN
         outcomes := outcomes || ARRAY(
@@ -72,15 +102,10 @@ BEGIN
             WHERE lease_until > '-infinity' AND worker = worker_id AND lease <> ALL (holding));
     END IF;
     IF qs.reaped_at NOT BETWEEN at - interval '1 second' AND at THEN
-        qs.reaped_at := at;
+        reaped := triage.reap(q, outcomes, at, qs);
+        qs := reaped.qs;
         qs.due_floor := '-infinity';
-        outcomes := outcomes || ARRAY(
-            SELECT triage.bare_outcome(r.lease, 'lease_lost', 'its worker died or froze')
-            FROM triage.running r
-            WHERE r.lease_until <= at AND r.queue = queue_name
-              AND r.lease NOT IN (SELECT o.lease FROM unnest(outcomes) o)
-              -- After a restart, workers first get time to report what they finished meanwhile.
-              AND at > pg_postmaster_start_time() + interval '3 seconds');
+        outcomes := outcomes || reaped.lost;
     END IF;
     IF cardinality(outcomes) > 0 THEN
         settled := triage.settle(q, m, model_name, outcomes, at, qs, ms);

@@ -40,7 +40,7 @@ BEGIN
     RETURN q.version;
 END $$;
 
-CREATE FUNCTION triage.put_model(writer text, model_ref text, expected bigint, new_spec jsonb)
+CREATE FUNCTION triage.put_model(writer text, model_ref text, expected bigint, new_spec jsonb, output_cap integer)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     was triage.models;
@@ -58,7 +58,7 @@ BEGIN
     VALUES (model_ref, writer, new_spec,
         (new_spec #> '{limits,concurrency}')::integer, (new_spec #> '{limits,requestsPerMinute}')::integer,
         (new_spec #> '{limits,tokensPerMinute}')::bigint, (new_spec #> '{limits,tokensPerDay}')::bigint,
-        (new_spec -> 'maxInputTokens')::integer, (new_spec -> 'maxOutputTokens')::integer)
+        (new_spec -> 'maxInputTokens')::integer, output_cap)
     RETURNING * INTO m;
 
     SELECT * INTO ms FROM triage.state_of_model(model_ref);

@@ -21,7 +21,7 @@ INSERT INTO triage.unpublished SELECT id FROM triage.verdict_log;
 
 -- It repeats what incidents are filtered by, so that those indexes stay off the workers' path.
 CREATE TABLE triage.feed (
-    position bigint GENERATED ALWAYS AS IDENTITY CONSTRAINT feed_pkey PRIMARY KEY,
+    position bigint GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME triage.feed_positions) CONSTRAINT feed_pkey PRIMARY KEY,
     verdict_id bigint NOT NULL,
     incident_id bigint NOT NULL,
     tenant text NOT NULL,

@@ -63,7 +63,7 @@ impl Store {
             .await
     }
 
-    /// Queues an incident again and logs it. False if it is waiting or in flight.
+    /// Queues an incident again and logs it. False if it is waiting or in flight, or an oversized alert's.
     pub async fn retriage(&self, incident: i64, actor: &str) -> sqlx::Result<bool> {
         let logged = sqlx::query(
             "WITH again AS MATERIALIZED (SELECT triage.triage_again(ARRAY[$1]) AS sent)
@@ -76,6 +76,15 @@ impl Store {
         .execute(self.pool())
         .await?;
         Ok(logged.rows_affected() > 0)
+    }
+
+    pub async fn is_oversized(&self, incident: i64) -> sqlx::Result<bool> {
+        sqlx::query_scalar(
+            "SELECT EXISTS (SELECT FROM triage.verdict_log WHERE incident_id = $1 AND reason = 'oversized')",
+        )
+        .bind(incident)
+        .fetch_one(self.pool())
+        .await
     }
 
     /// The most reviewed rules first.

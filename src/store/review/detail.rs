@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Incident;
 use crate::store::Store;
 
-const MOST_ALERTS: i64 = 100;
+const MOST_ALERTS: i64 = 500;
 const MOST_ALERT_BYTES: i64 = 4 << 20;
 const MOST_ATTEMPTS: i64 = 200;
 
@@ -17,7 +17,7 @@ const MOST_ATTEMPTS: i64 = 200;
 pub struct IncidentDetail {
     #[serde(flatten)]
     pub incident: Incident,
-    /// The first 100, or fewer once they pass 4 MiB. A whole incident has one, in the format `incident`.
+    /// Up to 500 and 4 MiB, with every rule's gravest alert before any rule's second. A whole incident has one, in the format `incident`.
     pub alerts: Vec<AlertRecord>,
     /// Newest first.
     pub verdicts: Vec<VerdictDetail>,
@@ -85,8 +85,11 @@ impl Store {
         let alerts = sqlx::query_as(
             "SELECT external_id AS id, format, event_time, triage.severity_name(severity) AS severity,
                     rule, title, payload AS original
-             FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY id) - octet_length(payload) AS before
-                   FROM triage.alerts WHERE incident_id = $1 ORDER BY id LIMIT $2) a
+             FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY nth, severity DESC, id)
+                             - octet_length(payload) AS before
+                   FROM (SELECT *, row_number() OVER (PARTITION BY rule ORDER BY severity DESC, id) AS nth
+                         FROM triage.alerts WHERE incident_id = $1) numbered
+                   ORDER BY nth, severity DESC, id LIMIT $2) a
              WHERE before < $3 ORDER BY a.id",
         )
         .bind(incident.id)

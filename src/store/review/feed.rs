@@ -43,6 +43,16 @@ impl Store {
             .await
     }
 
+    /// Whether this database has ever given out the position.
+    pub async fn feed_reaches(&self, position: i64) -> sqlx::Result<bool> {
+        sqlx::query_scalar(
+            "SELECT $1 <= last_value * is_called::integer FROM triage.feed_positions",
+        )
+        .bind(position)
+        .fetch_one(self.pool())
+        .await
+    }
+
     pub async fn feed(
         &self,
         tenant: Option<&str>,

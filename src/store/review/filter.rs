@@ -39,7 +39,7 @@ pub struct Filter {
 
 /// Serde's message lists the names that there are.
 fn by_name<T: for<'de> Deserialize<'de>>(name: &str) -> serde_json::Result<T> {
-    serde_json::from_value(name.into())
+    serde_json::from_value(name.to_lowercase().into())
 }
 
 fn some_moment<'de, D: Deserializer<'de>>(text: D) -> Result<Option<DateTime<Utc>>, D::Error> {

@@ -3,7 +3,6 @@
 mod actions;
 mod activity;
 mod detail;
-mod enqueue;
 mod feed;
 mod filter;
 mod incidents;

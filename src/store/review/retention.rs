@@ -16,6 +16,15 @@ pub struct RetentionStep {
 }
 
 impl Store {
+    /// Removes some old batch records and canaries. False once there are none.
+    pub async fn expire_records(&self, keep: Duration) -> sqlx::Result<bool> {
+        sqlx::query_scalar("SELECT triage.expire_records(make_interval(secs => $1), $2)")
+            .bind(keep.as_secs_f64())
+            .bind(10 * STEP)
+            .fetch_one(self.pool())
+            .await
+    }
+
     /// One short transaction of a pass over the incidents, which starts after 0.
     pub async fn expire_incidents(
         &self,

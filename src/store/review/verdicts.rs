@@ -64,14 +64,15 @@ impl Store {
         sqlx::query_as(concat!(
             "SELECT ",
             verdict_columns!(),
-            " FROM triage.incidents i,
-                   LATERAL (SELECT * FROM triage.current_verdicts WHERE incident_id = i.id LIMIT 1) v
-              WHERE i.id < $1
+            " FROM triage.current_verdicts v JOIN triage.incidents i ON i.id = v.incident_id
+              WHERE i.id < $1 AND v.incident_id < $1
                 AND ($2 IS NULL OR i.tenant = $2) AND ($3 IS NULL OR i.queue = $3)
                 AND ($4 IS NULL OR v.verdict = $4) AND ($5 IS NULL OR i.severity = $5)
                 AND ($6 IS NULL OR v.decided_at >= $6) AND ($7 IS NULL OR v.decided_at < $7)
               ORDER BY i.id DESC LIMIT $8"
         ))
+        // Planned for these values, so that a recent `since` need not walk the whole record.
+        .persistent(false)
         .bind(before_incident.unwrap_or(i64::MAX))
         .bind(&filter.tenant)
         .bind(&filter.queue)

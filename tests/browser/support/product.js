@@ -28,10 +28,11 @@ const fixture = (/** @type {string} */ name) => join(import.meta.dirname, "../fi
 const scratch = await mkdtemp(join(tmpdir(), "triage-browser-"));
 // Started by root, Postgres runs as another user, who has to reach its directory.
 await chmod(scratch, 0o755);
+const data = join(scratch, "data");
 
 const run = spawn(
   binary,
-  ["run", "-f", fixture("manifests.yaml"), "--simulate", "--simulate-latency", "300ms", "--data-dir", join(scratch, "data")],
+  ["run", "-f", fixture("manifests.yaml"), "--simulate", "--simulate-latency", "300ms", "--data-dir", data],
   { env: { ...environment, TRIAGE_TOKENS_FILE: fixture("tokens.yaml") } },
 );
 const ended = once(run, "exit");
@@ -54,7 +55,6 @@ function printed(pattern) {
 
 export const signInLink = await printed(/http:\/\/\S+#token=\S+(?=\s)/);
 export const origin = new URL(signInLink).origin;
-const databaseUrlFile = await printed(/(?<=DATABASE_URL_FILE=")[^"]+(?=")/);
 
 /**
  * Waits until `look` finds something, and returns it.
@@ -73,7 +73,7 @@ export async function eventually(what, look) {
 
 /** Runs another command of the product on the same database. @param {...string} args */
 export function triage(...args) {
-  return promisify(execFile)(binary, args, { env: { ...environment, DATABASE_URL_FILE: databaseUrlFile } });
+  return promisify(execFile)(binary, args, { env: { ...environment, TRIAGE_DATA_DIR: data } });
 }
 
 /** @param {string} path @param {object} [body] Makes it a POST. @param {string} [token] */

@@ -1,12 +1,18 @@
 //! `triage run`, and the commands that look at what it did.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Output, time::Duration};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::{Output, Stdio},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use triage_operator::simulator::provider::Behaviour;
+use triage_operator::{api::TriageModelSpec, simulator::provider::Behaviour};
 
-use crate::support::{Rig, Server, TestDb, triage};
+use crate::support::{Process, Rig, Server, TestDb, triage, until};
 
 /// A folder with `m.yaml`, and `alerts.ndjson` with an alert on each of `hosts` hosts.
 fn project(base_url: &str, model_extra: &str, hosts: u32) -> TempDir {
@@ -89,6 +95,9 @@ async fn with_no_database_it_starts_its_own_keeps_the_data_and_stops_it() {
     );
     let second = succeeded(&run(folder.path(), &options, &[]).await);
     assert!(second.contains("duplicate 30"), "{second}");
+    let mut export = triage(&["verdicts", "--data-dir", "data", "-o", "ndjson"]);
+    let export = export.current_dir(&folder).output().await.unwrap();
+    assert_eq!(succeeded(&export).lines().count(), 30);
     assert!(
         !folder
             .path()
@@ -176,4 +185,66 @@ async fn status_usage_and_retry_show_and_mend_what_failed() {
     );
     assert_eq!(ask(&rig.db, &["retry"]).await["retried"], 0);
     assert_eq!(ask(&rig.db, &["status"]).await["queues"][0]["waiting"], 1);
+}
+
+#[tokio::test]
+async fn the_simulator_does_not_get_the_last_word_on_real_incidents() {
+    let (db, folder) = (TestDb::new().await, project("http://127.0.0.1/v1", "", 2));
+    let database = [("DATABASE_URL", db.url.as_str())];
+    let simulate = ["--simulate", "--simulate-latency", "0s"];
+    succeeded(&run(folder.path(), &simulate, &database).await);
+    assert_eq!(ask(&db, &["retry", "--simulated"]).await["retried"], 2);
+
+    db.put_model("main", &TriageModelSpec::new("http://127.0.0.1/v1", "real"))
+        .await;
+    let refused = run(folder.path(), &simulate, &database).await;
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("made-up verdicts"));
+    assert_eq!(db.count("triage.waiting").await, 2);
+}
+
+#[tokio::test]
+async fn until_empty_says_what_it_left_and_fails_if_it_is_cut_short() {
+    let outage = Behaviour {
+        outage: true,
+        ..Behaviour::default()
+    };
+    let rig = Rig::new(TestDb::new().await, outage).await;
+    let folder = project(&rig.model.base_url, "", 2);
+    rig.queue("nightly", |_| {}).await;
+    rig.db.enqueue("nightly", "a", 4).await;
+    rig.db.store.hold_tenant("default").await.unwrap();
+    let said = succeeded(&run(folder.path(), &[], &[("DATABASE_URL", &rig.db.url)]).await);
+    assert!(
+        said.contains("queue nightly: 4") && said.contains("not triaged: default"),
+        "{said}"
+    );
+
+    rig.db.enqueue("default", "a", 1).await;
+    let mut command = triage(&[
+        "run",
+        "-f",
+        "m.yaml",
+        "--until-empty",
+        "--database-url",
+        &rig.db.url,
+    ]);
+    let process = Process::start(command.current_dir(&folder).stderr(Stdio::null()));
+    until("it is at work", async || rig.provider.stats().calls > 0).await;
+    assert_eq!(process.terminate().await.code(), Some(1));
+}
+
+#[tokio::test]
+async fn a_flag_names_the_database_whatever_the_environment_says() {
+    let (db, file) = (TestDb::new().await, tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, &db.url).unwrap();
+    let mut status = triage(&["status"]);
+    status.env("DATABASE_URL", Server::shared().empty_database().await);
+    succeeded(
+        &status
+            .arg("--database-url-file")
+            .arg(file.path())
+            .output()
+            .await
+            .unwrap(),
+    );
 }

@@ -235,3 +235,24 @@ async fn a_prompt_that_is_too_large_is_reduced_until_that_makes_no_sense() {
     rig.db.execute(&large(2)).await;
     assert_eq!(failures(&rig, "reason = 'too_large'").await, 1);
 }
+
+#[tokio::test]
+async fn instructions_that_crowd_out_the_evidence_stop_the_queue_and_are_named() {
+    let (rig, _workers) = start(Behaviour::default(), 1).await;
+    rig.queue("default", |spec| {
+        spec.prompt.instructions = "word ".repeat(5000)
+    })
+    .await;
+    rig.db.enqueue("default", "a", 3).await;
+    until("it says why", async || {
+        sample(&rig)
+            .await
+            .explain()
+            .contains("maxInputTokens (8000)")
+    })
+    .await;
+    assert_eq!(rig.provider.stats().calls, 0);
+    rig.queue("default", |spec| spec.prompt.instructions.clear())
+        .await;
+    assert_eq!(failures(&rig, "true").await, 0);
+}

@@ -6,6 +6,8 @@ mod failures;
 mod hand;
 mod manifests;
 mod pacing;
+mod quota;
+mod rebuffs;
 mod schema;
 mod sharing;
 mod workers;

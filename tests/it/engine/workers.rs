@@ -1,6 +1,6 @@
 //! Real worker processes against a provider that works.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use nix::sys::signal::Signal;
 use triage_operator::{
@@ -235,4 +235,25 @@ async fn the_first_of_two_calls_is_not_repeated_when_the_second_fails() {
             .await as u64,
         rig.provider.stats().calls
     );
+}
+
+#[tokio::test]
+async fn a_worker_leaves_no_backend_waiting_behind_a_lock() {
+    let rig = rig(0, 3).await;
+    let mut lock = rig.db.store.pool().begin().await.unwrap();
+    sqlx::query("SELECT triage.lock_model('main')")
+        .execute(&mut *lock)
+        .await
+        .unwrap();
+    let _worker = rig.workers("default", 1, 4);
+    let waiting = "SELECT ARRAY(SELECT query_start::text FROM pg_stat_activity
+                   WHERE datname = current_database() AND wait_event = 'advisory')";
+    let mut tries = HashSet::new();
+    until("it has tried again", async || {
+        let now: Vec<String> = rig.db.scalar(waiting).await;
+        assert!(now.len() <= 1, "{now:?}");
+        tries.extend(now);
+        tries.len() > 1
+    })
+    .await;
 }

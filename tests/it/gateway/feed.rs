@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::harness::{Gateway, Site, column, decide};
+use super::harness::{ADMIN, Gateway, Site, column, decide, reply};
 use crate::support::until;
 
 /// A client that follows the cursor.
@@ -75,4 +76,13 @@ async fn with_many_writers_and_publishers_each_verdict_is_read_once() {
     let seen: Vec<i64> = serde_json::from_value(column(&seen, "incident_id")).unwrap();
     assert_eq!(seen.len(), ids.len());
     assert_eq!(BTreeSet::from_iter(seen), BTreeSet::from_iter(ids));
+}
+
+#[tokio::test]
+async fn a_cursor_from_before_a_restore_is_refused() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    assert_eq!(gateway.get("/v1/feed").await["next_cursor"], "0");
+    let (status, _) = reply(gateway.request(Method::GET, ADMIN, "/v1/feed?cursor=1")).await;
+    assert_eq!(status, 409);
 }

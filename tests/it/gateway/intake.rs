@@ -3,11 +3,13 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
+use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::harness::{ADMIN, Gateway, Site, alert, column, reply};
+use crate::support::{eventually, until};
 
 async fn send(gateway: &Gateway, query: &str, body: impl Into<reqwest::Body>) -> (u16, Value) {
     reply(
@@ -67,6 +69,9 @@ async fn a_mistake_in_the_request_is_named() {
         ("tenant=a&queue=nightly", "nightly"),
         ("tennant=a", "tennant"),
         ("tenant=a%00b", "control characters"),
+        ("tenant=a%20", "a space at either end"),
+        ("tenant=", "tenant is empty"),
+        ("tenant=a&limit=1", "limit"),
     ] {
         let (status, body) = send(&gateway, query, alert("1")).await;
         assert!(
@@ -111,10 +116,14 @@ async fn an_oversized_alert_is_reported_and_goes_to_review() {
     let padded = alert("1").replace("wazuh", &"x".repeat(1 << 20));
     let (status, report) = send(&gateway, "tenant=a", padded).await;
     assert_eq!((status, &report["rejected"]), (422, &json!(1)));
-    let feed = crate::support::eventually("it is in the feed", async || {
+    let feed = eventually("it is in the feed", async || {
         gateway.get("/v1/feed").await["verdicts"].get(0).cloned()
     });
-    assert_eq!(feed.await["verdict"], "needs_review");
+    let entry = feed.await;
+    assert_eq!(entry["verdict"], "needs_review");
+    let again = format!("/v1/incidents/{}/retriage", entry["incident_id"]);
+    let (status, refusal) = gateway.post(&again, json!({})).await;
+    assert!(status == 409 && refusal["error"].as_str().unwrap().contains("first part"));
 }
 
 #[tokio::test]
@@ -146,4 +155,48 @@ async fn a_whole_incident_is_idempotent_and_a_change_follows_it_up() {
         post("nightly", "x").await,
         (400, json!({"error": "unknown queue \"nightly\""}))
     );
+}
+
+#[tokio::test]
+async fn a_whole_incident_keeps_its_numbers_and_needs_a_usable_tenant() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let post = async |tenant: &str, payload: &str| {
+        let body = format!(r#"{{"tenant": "{tenant}", "external_id": "7", "payload": {payload}}}"#);
+        reply(
+            gateway
+                .request(Method::POST, ADMIN, "/v1/incidents")
+                .body(body),
+        )
+        .await
+    };
+    let long = |last: u8| format!(r#"{{"n": {}{last}, "half": "\ud83d"}}"#, "7".repeat(29));
+    let (one, other) = (post("a", &long(1)).await, post("a", &long(2)).await);
+    assert!(one.0 == 200 && other.0 == 200 && one != other);
+    for (tenant, payload) in [("a", "null"), (r"a\n", "{}"), ("a ", "{}")] {
+        assert_eq!(post(tenant, payload).await.0, 400, "{tenant} {payload}");
+    }
+}
+
+#[tokio::test]
+async fn senders_that_wait_for_one_tenant_keep_no_other_out() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let mut lock = site.db.store.pool().begin().await.unwrap();
+    sqlx::query("SELECT triage.lock_tenants('{big}')")
+        .execute(&mut *lock)
+        .await
+        .unwrap();
+    let waiting = join_all((0..24).map(|n| send(&gateway, "tenant=big", alert(&n.to_string()))));
+    let meanwhile = async {
+        let blocked =
+            "pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+        until("one is blocked", async || site.db.count(blocked).await > 0).await;
+        for id in ["1", "2", "3"] {
+            assert_eq!(send(&gateway, "tenant=acme", alert(id)).await.0, 200);
+        }
+        lock.rollback().await.unwrap();
+    };
+    let (replies, ()) = tokio::join!(waiting, meanwhile);
+    assert!(replies.iter().all(|(status, _)| *status == 200));
 }

@@ -126,3 +126,19 @@ async fn an_erased_tenant_leaves_nothing_to_read_or_deliver() {
         assert_eq!(site.db.scalar::<Vec<String>>(&tenants).await, ["staying"]);
     }
 }
+
+#[tokio::test]
+async fn old_batches_and_canaries_go_too() {
+    let site = Site::new().await;
+    let records = "INSERT INTO triage.batches (queue, worker, mode, started, opened_at)
+                   SELECT 'default', 'w', 'Rolling', 1, now() - days * interval '1 day' FROM unnest('{3, 0}'::int[]) days;
+                   INSERT INTO triage.attempts
+                   SELECT id, NULL, NULL, queue, 'main', worker, NULL, 'answered', NULL, 1, 200, 10, opened_at, opened_at
+                   FROM triage.batches";
+    site.db.execute(records).await;
+    let (store, day) = (&site.db.store, Duration::from_secs(86_400));
+    let usage = store.usage(7).await.unwrap();
+    while store.expire_records(day).await.unwrap() {}
+    assert_eq!(site.db.count("triage.batches, triage.attempts").await, 1);
+    assert_eq!(store.usage(7).await.unwrap(), usage);
+}

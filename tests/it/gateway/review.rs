@@ -119,3 +119,18 @@ async fn an_incident_that_alerts_may_still_join_cannot_be_reviewed() {
     );
     assert_eq!(site.db.count("triage.verdict_log").await, 0);
 }
+
+#[tokio::test]
+async fn noise_does_not_push_a_grave_alert_off_the_incidents_page() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let id = site.decided("acme", "benign", 1).await[0];
+    let alerts = format!(
+        "INSERT INTO triage.alerts (incident_id, tenant, fingerprint, format, event_time, severity, rule, title, payload)
+         SELECT {id}, 'acme', int4send(n), 'plain', now(), 1, CASE n WHEN 600 THEN 'root-shell' ELSE 'noise' END, '', '{{}}'
+         FROM generate_series(1, 600) n"
+    );
+    site.db.execute(&alerts).await;
+    let shown = gateway.get(&format!("/v1/incidents/{id}")).await;
+    assert_eq!(shown["alerts"][499]["rule"], "root-shell");
+}

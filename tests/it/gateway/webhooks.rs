@@ -102,3 +102,38 @@ async fn the_last_verdicts_go_out_before_the_gateway_ends() {
     assert!(gateway.process.terminate().await.success());
     assert_eq!(receiver.log().accepted.len(), 3);
 }
+
+#[tokio::test]
+async fn one_request_that_hangs_holds_up_no_later_one() {
+    let site = Site::new().await;
+    let receiver = Receiver::start(Health::Hanging).await;
+    site.write("webhooks.yaml", &json!([receiver.entry("soar")]));
+    let gateway = site.gateway().await;
+    site.decided("acme", "benign", 1).await;
+    until("it hangs", async || !receiver.log().tries.is_empty()).await;
+    receiver.log().health = Health::Up;
+    site.decided("acme", "benign", 50).await;
+    receiver.accepted(50).await;
+    assert!(!gateway.metrics().await.contains("result=\"failed\""));
+}
+
+#[tokio::test]
+async fn narrowing_a_receiver_withholds_what_it_was_still_owed() {
+    let site = Site::new().await;
+    let (old, new) = (
+        Receiver::start(Health::Failing).await,
+        Receiver::start(Health::Up).await,
+    );
+    site.write("webhooks.yaml", &json!([old.entry("customer")]));
+    let _gateway = site.gateway().await;
+    site.decided("globex", "benign", 2).await;
+    site.decided("acme", "benign", 1).await;
+    let owed = async || site.db.count("triage.outbox").await;
+    until("all are owed", async || owed().await == 3).await;
+
+    let mut narrowed = new.entry("customer");
+    narrowed["tenants"] = json!(["acme"]);
+    site.write("webhooks.yaml", &json!([narrowed]));
+    until("none is owed", async || owed().await == 0).await;
+    assert_eq!(column(&new.accepted(1).await, "tenant"), json!(["acme"]));
+}

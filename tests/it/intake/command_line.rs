@@ -151,3 +151,21 @@ async fn a_tenant_is_held_connected_and_erased() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_misspelt_name_is_no_success() {
+    let site = Site::new().await;
+    site.send("acme", &[alert("web-1", "r", "low", 0)]).await;
+    for (line, cause) in [
+        ("tenant erase Acme --yes", "no tenant \"Acme\""),
+        ("tenant move Acme --to backlog", "no tenant \"Acme\""),
+        ("verdicts --queue defualt", "no queue \"defualt\""),
+        ("retry --queue defualt", "no queue \"defualt\""),
+    ] {
+        let (_, error) = site.run(line, false).await;
+        assert!(error.contains(cause), "{error}");
+    }
+    let fallback = "ingest fixtures/wazuh.ndjson --tenant acme --tenant-field agent.lables.x";
+    let (_, warning) = site.run(fallback, true).await;
+    assert_eq!(warning.matches("agent.lables.x").count(), 1, "{warning}");
+}

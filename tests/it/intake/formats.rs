@@ -202,3 +202,20 @@ fn an_unknown_severity_is_medium_and_is_named() {
     assert_eq!(found.alert.severity.to_string(), "medium");
     assert!(found.warning.unwrap().contains("\"P1\" is not known"));
 }
+
+#[test]
+fn a_sentinel_incident() {
+    let properties = json!({
+        "incidentNumber": 73, "title": "Mass download", "severity": "High", "createdTimeUtc": "2025-03-04T10:15:00Z",
+    });
+    let alert = alerts::from_value(&json!({"name": "5f0c", "properties": properties}));
+    assert_eq!(
+        format!(
+            "{} {} {}",
+            alert.title,
+            alert.severity,
+            alert.event_time.unwrap()
+        ),
+        "Mass download high 2025-03-04 10:15:00 UTC"
+    );
+}

@@ -1,11 +1,14 @@
 //! No loss and no doubles, and where alerts go.
 
+use std::io::Cursor;
+
 use futures::future::join_all;
 use serde_json::json;
 use triage_operator::alerts::MAX_ALERT_BYTES;
 use triage_operator::api::{Backlog, GroupBy, Period, SeverityFloor};
-use triage_operator::ingest::{Error, Options, TenantSource};
+use triage_operator::ingest::{self, Error, Options, TenantSource};
 use triage_operator::llm::{Ask, Prompt};
+use triage_operator::store::{Database, Store};
 
 use super::reading::{fixture, gzip};
 use super::{Site, alert, counts, ndjson, options};
@@ -55,9 +58,14 @@ async fn concurrent_senders_store_each_alert_once_in_the_fewest_incidents() {
     let alerts: Vec<_> = (0..240)
         .map(|n| alert(&format!("host-{}", n % 4), "scan", "low", 1))
         .collect();
-    let parts = (0..=200)
-        .step_by(10)
-        .map(|from| site.send("a", &alerts[from..from + 40]));
+    // A store each, as separate processes would have.
+    let parts = (0..=200).step_by(20).map(async |from| {
+        let store = Store::open(Database::at(&site.db.url), 1).unwrap();
+        let part = Cursor::new(ndjson(&alerts[from..from + 40]));
+        ingest::load(&store, part, options("a"), |_| {})
+            .await
+            .unwrap()
+    });
     let accepted: u64 = join_all(parts)
         .await
         .iter()

@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use triage_operator::alerts::{
-    Content, Digest, MAX_ALERT_BYTES, MAX_DOCUMENT_BYTES, Reader, Record,
+    Content, Digest, MAX_ALERT_BYTES, MAX_DOCUMENT_BYTES, Reader, Record, Tenant,
 };
 use triage_operator::incident::Severity;
 
@@ -49,7 +49,7 @@ fn digests(input: impl Read) -> Vec<Digest> {
     read(input).into_iter().map(digest).collect()
 }
 
-/// Each record as its line and its rule, or `!` if it is unreadable.
+/// Each record as its line and its rule, or `!` if it is unreadable. `cut` is an input that ends too soon.
 fn outline(input: &[u8]) -> String {
     let describe = |Record { line, content }| match content {
         Content::Alert(found) => format!("{line}:{}", found.alert.rule),
@@ -57,9 +57,9 @@ fn outline(input: &[u8]) -> String {
         Content::Unreadable { .. } => format!("{line}:!"),
         Content::Skipped => format!("{line}:skipped"),
     };
-    read(input)
-        .into_iter()
-        .map(describe)
+    Reader::new(input, None, None)
+        .unwrap()
+        .map(|record| record.map_or("cut".into(), describe))
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -164,8 +164,12 @@ fn damage_is_reported_by_line_and_the_rest_is_read() {
             "[\n {\n  'x': [\n   {'y': 1}\n  ] oops\n },\n {\n  'rule': 'a'\n }\n]",
             "2:! 7:a",
         ),
-        ("[\n{'rule':'a'},\n", "2:a 3:!"),
-        ("{'Findings':[\n {'rule':'a'},\n {'rule':'b", "1:! 2:a 3:!"),
+        ("[\n{'rule':'a'},\n", "2:a cut"),
+        ("[{'rule':'a'},{'ru", "1:a 1:! cut"),
+        (
+            "{'Findings':[\n {'rule':'a'},\n {'rule':'b",
+            "1:! 2:a 3:! cut",
+        ),
         ("{'value':[1,{'rule':'a'}],'rule':'whole'}", "1:whole"),
         ("{\0'\0a\0'\0:\x001\0}\0", "1:!"),
     ];
@@ -176,6 +180,58 @@ fn damage_is_reported_by_line_and_the_rest_is_read() {
             "{input}"
         );
     }
+}
+
+#[test]
+fn alerts_are_found_in_wrappers_of_any_name() {
+    let wazuh: Vec<_> = samples().into_iter().take(2).collect();
+    let each = |wrap: fn(&Value) -> Value| Value::from_iter(wazuh.iter().map(wrap));
+    let notification = |alert: &Value| {
+        let message =
+            json!({"Type": "Notification", "TopicArn": "t", "Message": alert.to_string()});
+        json!({"EventSubscriptionArn": "s", "Sns": message})
+    };
+    for wrapped in [
+        json!({"data": {"affected_items": wazuh, "failed_items": []}, "error": 0}),
+        json!({"alerts": wazuh, "exported_by": "kim"}),
+        json!({"Messages": each(|alert| json!({"ReceiptHandle": "r", "Body": alert.to_string()}))}),
+        json!({"Records": each(notification)}),
+        json!({"hits": {"hits": each(|alert| json!({"_index": "i", "_id": "1", "fields": alert}))}}),
+    ] {
+        let (found, expected) = (wrapped.to_string(), json!(wazuh).to_string());
+        assert_eq!(
+            digests(found.as_bytes()),
+            digests(expected.as_bytes()),
+            "{found}"
+        );
+    }
+
+    let own_words = json!({"title": "Chained", "related": wazuh}).to_string();
+    assert_eq!(outline(own_words.as_bytes()), "1:Chained");
+    let Content::Alert(opaque) = read(&br#"{"rows": [{"a": 1}]}"#[..]).remove(0).content else {
+        panic!("the record was lost")
+    };
+    assert!(opaque.warning.unwrap().contains("untitled"));
+}
+
+#[test]
+fn the_last_digit_of_a_long_number_tells_two_alerts_apart() {
+    let [one, other] = [1, 2].map(|last| format!(r#"{{"id":{}{last}}}"#, "7".repeat(29)));
+    assert_ne!(digests(one.as_bytes()), digests(other.as_bytes()));
+}
+
+#[test]
+fn padding_of_any_shape_hides_neither_tenant_nor_rule() {
+    let padded =
+        json!({"a": Vec::from_iter(0..300_000), "customer": "globex", "rule": "r"}).to_string();
+    let mut records = Reader::new(padded.as_bytes(), Some("customer".into()), None).unwrap();
+    let Content::Oversized { found, .. } = records.next().unwrap().unwrap().content else {
+        panic!("not oversized")
+    };
+    assert_eq!(
+        (found.tenant, &*found.alert.rule),
+        (Tenant::Named("globex".into()), "r")
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use triage_operator::api::{Dialect, TriageModelSpec};
-use triage_operator::llm::{ApiKey, Client, Endpoint, FailureKind, Prompt, Reply};
+use triage_operator::llm::{ApiKey, Ask, Client, Endpoint, FailureKind, Prompt, Reply};
 
 #[derive(Clone)]
 pub struct Seen {
@@ -73,7 +73,10 @@ pub fn endpoint(api: Dialect, base_url: &str) -> Endpoint {
 
 pub async fn ask(client: &Client) -> Reply {
     client
-        .ask(&Prompt::canary(), &TriageModelSpec::new("", ""))
+        .ask(
+            &Prompt::canary("", Ask::VerdictOnly),
+            &TriageModelSpec::new("", ""),
+        )
         .await
 }
 

@@ -103,9 +103,14 @@ async fn extra_body_tunes_a_request_but_cannot_replace_the_prompt() {
     let mut spec = TriageModelSpec::new("", "");
     let extra = json!({"temperature": 0, "max_completion_tokens": 99, "response_format": {"type": "json_object"}, "messages": [], "stream": true});
     spec.extra_body = serde_json::from_value(extra).unwrap();
-    client(&stub).ask(&Prompt::canary(), &spec).await;
+    client(&stub)
+        .ask(&Prompt::canary("", Ask::VerdictOnly), &spec)
+        .await;
     let mut body = stub.seen()[0].json();
-    assert_eq!(body["messages"].take()[1]["content"], Prompt::canary().user);
+    assert_eq!(
+        body["messages"].take()[1]["content"],
+        Prompt::canary("", Ask::VerdictOnly).user
+    );
     let rest = json!({"model": "m", "messages": null, "temperature": 0, "max_completion_tokens": 99, "response_format": {"type": "json_object"}});
     assert_eq!(body, rest);
 }

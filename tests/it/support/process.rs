@@ -15,6 +15,7 @@ pub fn triage(arguments: &[&str]) -> Command {
         .args(arguments)
         .env_remove("DATABASE_URL")
         .env_remove("DATABASE_URL_FILE")
+        .env_remove("TRIAGE_DATA_DIR")
         .env("KUBECONFIG", "/dev/null")
         .env("NO_PROXY", "127.0.0.1,localhost")
         .stdin(Stdio::null())

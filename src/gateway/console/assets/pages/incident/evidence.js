@@ -7,7 +7,7 @@ import { table } from "../../ui/table.js";
 /** @param {IncidentDetail} incident */
 export function evidencePanel({ alerts, alert_count }) {
   return panel("Evidence",
-    alerts.length < alert_count && h("p", { class: "muted" }, `The first ${number(alerts.length)} of ${number(alert_count)} alerts.`),
+    alerts.length < alert_count && h("p", { class: "muted" }, `${number(alerts.length)} of ${number(alert_count)} alerts, the gravest of each rule first.`),
     h("div", { class: "records" }, byRule(alerts).map((group) => group.length > 1 ? repeats(group) : group.map((alert) => entry(alert, alerts.length === 1)))));
 }
 

@@ -43,6 +43,7 @@ export function reviewPanel(context) {
   return (incident) => {
     if (!canOperate(context.me)) return panel("Review", muted("Reviewing takes a token with the operate role."));
     if (!incident.verdict) return panel("Review", muted("Once there is a verdict, you can confirm or override it here."));
+    const oversized = incident.verdicts.some(({ reason }) => reason === "oversized");
     const action = !chosen ? "Save review" : chosen === incident.verdict ? "Confirm verdict" : "Override verdict";
     return panel("Review",
       h("form", { class: "review", onchange, onsubmit, onkeydown: submitOnControlEnter },
@@ -53,7 +54,7 @@ export function reviewPanel(context) {
         field("Note", h("textarea", { name: "note", rows: 3, placeholder: "What you checked, and why" })),
         h("div", { class: "buttons" },
           h("button", { class: "primary", ...busyWhile(SAVING) }, action),
-          incident.state === "decided" && button("Triage again", () => act(context, RETRIAGING, retriage), busyWhile(RETRIAGING)))),
+          incident.state === "decided" && !oversized && button("Triage again", () => act(context, RETRIAGING, retriage), busyWhile(RETRIAGING)))),
       h("small", { class: "muted" }, "Your verdict is kept beside the model's and goes out to the feed and webhooks. No later model verdict replaces it."));
   };
 }

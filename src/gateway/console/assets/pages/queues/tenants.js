@@ -79,10 +79,10 @@ function askToConnect(context, { name: tenant }, queues) {
 }
 
 /** @param {ConnectPreview} preview */
-function expectation({ incidents, tokens, hours }) {
+function expectation({ incidents, tokens, hours, call_seconds_measured }) {
   return stats([
     ["Incidents", number(incidents)],
     ["Tokens", `≈ ${compact(tokens)}`],
-    ["Time", hours === null ? "unknown" : `≈ ${duration(hours * 3600)}`],
+    [call_seconds_measured ? "Time" : "Time, at a typical pace", hours === null ? "unknown" : `≈ ${duration(hours * 3600)}`],
   ]);
 }

@@ -12,9 +12,9 @@ export function valveButtons(context, queue) {
   const resuming = `resume ${queue.name}`;
   return h("div", { class: "buttons" },
     button("Change valve", () => askForConcurrency(context, queue)),
-    queue.paused
+    queue.hold
       ? button("Resume", () => act(context, resuming, () => resume(queue)), { class: "primary", ...busyWhile(resuming) })
-      : button("Pause", () => askToPause(context, queue)));
+      : !queue.paused && button("Pause", () => askToPause(context, queue)));
 }
 
 /** @param {Queue} queue @param {string} valve @param {object} [body] */
@@ -24,8 +24,9 @@ function turn(queue, valve, body) {
 
 /** @param {Queue} queue */
 async function resume(queue) {
-  await turn(queue, "resume");
-  notify(`Resumed ${queue.name}.`);
+  const { paused_by_spec } = await turn(queue, "resume");
+  if (paused_by_spec) notify(`The hold is lifted, but spec.valve.paused keeps ${queue.name} paused.`, "warning");
+  else notify(`Resumed ${queue.name}.`);
 }
 
 /** @param {unknown} manager */

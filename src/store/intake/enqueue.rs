@@ -1,7 +1,5 @@
 //! Whole incidents posted over HTTP take the same way in as those of an application.
 
-use serde_json::Value;
-
 use crate::store::Store;
 
 impl Store {
@@ -11,13 +9,13 @@ impl Store {
         queue: &str,
         tenant: &str,
         external_id: &str,
-        payload: &Value,
+        payload_json: &str,
     ) -> sqlx::Result<i64> {
-        sqlx::query_scalar("SELECT triage.enqueue($1, $2, $3, $4)")
+        sqlx::query_scalar("SELECT triage.enqueue($1, $2, $3, $4::jsonb)")
             .bind(queue)
             .bind(tenant)
             .bind(external_id)
-            .bind(payload)
+            .bind(payload_json)
             .fetch_one(self.pool())
             .await
     }

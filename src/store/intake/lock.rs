@@ -1,0 +1,85 @@
+//! Taking turns at a tenant's rows.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::{Deref, DerefMut};
+
+use sqlx::{PgConnection, Postgres, Transaction};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{IntakeError, Store, check_tenant};
+
+const LINES: usize = 1024;
+
+/// The line for a tenant's lock forms here, before a connection is taken. Were it to form in Postgres,
+/// one tenant's senders would hold every connection of the pool, and keep all other tenants out.
+pub struct Turns {
+    lines: Vec<Mutex<()>>,
+    hasher: RandomState,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self {
+            lines: (0..LINES).map(|_| Mutex::default()).collect(),
+            hasher: RandomState::new(),
+        }
+    }
+}
+
+/// A transaction that has some tenants to itself.
+pub struct Locked<'a> {
+    transaction: Transaction<'static, Postgres>,
+    _turns: Vec<MutexGuard<'a, ()>>,
+}
+
+impl Store {
+    pub(super) async fn lock_tenants(&self, tenants: &[&str]) -> sqlx::Result<Locked<'_>> {
+        let Turns { lines, hasher } = &*self.turns;
+        let in_order: BTreeSet<_> = (tenants.iter())
+            .map(|tenant| hasher.hash_one(tenant) as usize % LINES)
+            .collect();
+        let mut turns = Vec::new();
+        for line in in_order {
+            turns.push(lines[line].lock().await);
+        }
+        let mut transaction = self.pool().begin().await?;
+        sqlx::query("SELECT triage.lock_tenants($1)")
+            .bind(tenants)
+            .execute(&mut *transaction)
+            .await?;
+        Ok(Locked {
+            transaction,
+            _turns: turns,
+        })
+    }
+
+    /// For changes to all of a tenant's rows, which take as long as the tenant is large.
+    pub(super) async fn lock_whole_tenant(&self, tenant: &str) -> Result<Locked<'_>, IntakeError> {
+        check_tenant(tenant)?;
+        let mut transaction = self.lock_tenants(&[tenant]).await?;
+        let unhurried = "SELECT set_config('statement_timeout', '0', true), set_config('enable_seqscan', 'on', true)";
+        sqlx::query(unhurried).execute(&mut *transaction).await?;
+        Ok(transaction)
+    }
+}
+
+impl Locked<'_> {
+    pub async fn commit(self) -> sqlx::Result<()> {
+        self.transaction.commit().await
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = PgConnection;
+
+    fn deref(&self) -> &PgConnection {
+        &self.transaction
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut PgConnection {
+        &mut self.transaction
+    }
+}

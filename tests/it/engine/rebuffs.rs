@@ -1,0 +1,139 @@
+//! Failures that are about one incident though they look like an outage or a limit, and the reverse.
+
+use triage_operator::{
+    api::Period,
+    store::{Ending, Job, Outcome, QueueSample},
+};
+
+use super::hand::{Hand, answered, ended, rig};
+use crate::support::{Rig, eventually};
+
+async fn impatient(valve: u32, max_attempts: u32) -> Rig {
+    let rig = rig(valve, 100).await;
+    rig.queue("default", |spec| {
+        spec.retry.max_attempts = max_attempts;
+        spec.retry.backoff = Period::secs(0);
+        spec.emergency_stop.probe_after = Period::secs(3600);
+    })
+    .await;
+    rig
+}
+
+async fn sample(rig: &Rig) -> QueueSample {
+    rig.db.store.sample_queue("default").await.unwrap().unwrap()
+}
+
+/// Plays the provider until the queue is drained or stopped. Whatever was asked to wait is due at once.
+async fn play(rig: &Rig, provider: impl Fn(&Job) -> Ending) -> QueueSample {
+    let hand = Hand::new(rig, "default", "w");
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    eventually("the queue is drained or stopped", async || {
+        for _ in 0..10 {
+            let hurry = "UPDATE triage.waiting SET due_at = now() WHERE isfinite(due_at)";
+            rig.db.execute(hurry).await;
+            let jobs = hand.exchange(&outcomes, 8).await.jobs;
+            outcomes = jobs.iter().map(|job| ended(job, provider(job))).collect();
+        }
+        let sample = sample(rig).await;
+        (sample.stop_reason.is_some() || sample.waiting + sample.in_flight == 0).then_some(sample)
+    })
+    .await
+}
+
+fn failing(incidents: &[i64], ending: Ending) -> impl Fn(&Job) -> Ending {
+    move |job| match job.incident_id {
+        Some(id) if incidents.contains(&id) => ending,
+        _ => Ending::Answered,
+    }
+}
+
+#[tokio::test]
+async fn incidents_that_a_firewall_forbids_end_and_stop_nothing() {
+    let rig = impatient(3, 2).await;
+    let forbidden = rig.db.enqueue("default", "a", 3).await;
+    rig.db.enqueue("default", "a", 20).await;
+    let end = play(&rig, failing(&forbidden, Ending::Unavailable)).await;
+    assert_eq!((end.stops_total, end.verdicts_total), (0, 23));
+    let failed = "triage.verdicts WHERE verdict = 'needs_review' AND attempts = 2";
+    assert_eq!(rig.db.count(failed).await, 3);
+}
+
+#[tokio::test]
+async fn a_moment_without_credit_costs_no_attempt() {
+    let rig = impatient(3, 1).await;
+    rig.db.enqueue("default", "a", 1).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let job = hand.claim(1).await.remove(0);
+    hand.exchange(&[ended(&job, Ending::Unavailable)], 0).await;
+    play(&rig, |_| Ending::Answered).await;
+    let judged = "triage.verdicts WHERE source = 'model' AND attempts = 1";
+    assert_eq!(rig.db.count(judged).await, 1);
+}
+
+#[tokio::test]
+async fn an_incident_that_is_always_throttled_ends_and_leaves_the_limit_alone() {
+    let rig = impatient(8, 1).await;
+    let refused = rig.db.enqueue("default", "a", 1).await;
+    rig.db.enqueue("default", "b", 600).await;
+    let end = play(&rig, failing(&refused, Ending::Throttled)).await;
+    assert_eq!((end.verdicts_total, end.throttled_total), (601, 30));
+    assert_eq!(
+        rig.db
+            .count("triage.verdicts WHERE source = 'failure'")
+            .await,
+        1
+    );
+    let lessons = "triage.model_state WHERE last_refused_start < 100";
+    assert_eq!(rig.db.count(lessons).await, 1);
+}
+
+#[tokio::test]
+async fn refusals_of_everything_never_cost_an_attempt() {
+    let rig = impatient(1, 1).await;
+    rig.db.enqueue("default", "a", 1).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let hurry = "UPDATE triage.waiting SET due_at = now();
+                 UPDATE triage.model_state SET paused_until = '-infinity', next_spaced_at = '-infinity'";
+    for _ in 0..40 {
+        rig.db.execute(hurry).await;
+        let job = hand.claim(1).await.remove(0);
+        hand.exchange(&[ended(&job, Ending::Throttled)], 0).await;
+    }
+    let untouched = "triage.waiting WHERE attempts = 0 AND suspect_since IS NULL";
+    assert_eq!(rig.db.count(untouched).await, 1);
+}
+
+#[tokio::test]
+async fn a_backlog_is_not_spent_on_a_model_that_only_answers_the_canary() {
+    for ending in [Ending::Timeout, Ending::TooLarge, Ending::Malformed] {
+        let rig = impatient(4, 1).await;
+        let all = rig.db.enqueue("default", "a", 300).await;
+        let end = play(&rig, failing(&all, ending)).await;
+        assert!(end.waiting > 230, "{ending:?}: {}", end.waiting);
+        let cause = format!("incident after incident fails: {ending:?}");
+        assert!(end.explain().contains(&cause), "{}", end.explain());
+    }
+}
+
+#[tokio::test]
+async fn answers_that_outlived_their_leases_in_a_database_stall_still_count() {
+    let rig = impatient(3, 1).await;
+    rig.db.enqueue("default", "a", 2).await;
+    let (first_back, second_back) = (
+        Hand::new(&rig, "default", "x"),
+        Hand::new(&rig, "default", "y"),
+    );
+    let jobs = second_back.claim(2).await;
+    let stall = "UPDATE triage.running SET lease_until = now();
+                 UPDATE triage.queue_state SET reaped_at = now() - interval '2 minutes'";
+    rig.db.execute(stall).await;
+    first_back.claim(3).await;
+    assert_eq!(
+        second_back
+            .exchange(&answered(&jobs), 0)
+            .await
+            .verdicts
+            .len(),
+        2
+    );
+}
