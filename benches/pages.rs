@@ -53,6 +53,13 @@ const PAGES: [(&str, &[&str]); 13] = [
     ("rejected records", &["rejected"]),
 ];
 
+/// No page makes these, but exports do.
+const EXPORTS: [&str; 3] = [
+    "verdicts",
+    "verdicts?tenant=tenant-7&verdict=true_positive",
+    "verdicts?since=1h",
+];
+
 pub async fn run() -> Result<Vec<Row>> {
     let server = Server::start(&["fsync=off", "full_page_writes=off", "max_wal_size=2GB"]);
     let (small, large) = (
@@ -74,6 +81,10 @@ pub async fn run() -> Result<Vec<Row>> {
             }
         }
         rows.push(row(format!("Console: {page}"), total, true));
+    }
+    for request in EXPORTS {
+        let medians = compare([&small, &large], request).await?;
+        rows.push(row(format!("API: /v1/{request}"), medians, false));
     }
     Ok(rows)
 }

@@ -61,6 +61,11 @@ pub fn all() -> Vec<Scenario> {
             });
         }
     }
+    all.push(Scenario {
+        valve: 6,
+        target: Some((95.0, 0.0)),
+        ..base("Valve 6, Rolling".into(), Quota::Unlimited)
+    });
     for limit in [at_once, requests, tokens] {
         all.push(Scenario {
             declared: true,

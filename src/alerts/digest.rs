@@ -11,11 +11,14 @@ pub fn of_bytes(bytes: &[u8]) -> Digest {
 
 /// `value` is `json`, parsed.
 pub fn of_json(json: &str, value: &Value) -> Digest {
-    if was_rounded(value) {
-        return of_bytes(json.as_bytes());
-    }
     let mut canonical = Vec::with_capacity(2048);
     write(value, &mut canonical);
+    if was_rounded(value) {
+        let digits = json.split(|c: char| !c.is_ascii_digit());
+        let mut long: Vec<_> = digits.filter(|run| run.len() >= 19).collect();
+        long.sort_unstable();
+        canonical.extend(long.join(" ").bytes());
+    }
     of_bytes(&canonical)
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{formats, scanner};
+use super::scanner;
 
-const LISTS: [&str; 9] = [
-    "Messages", "Findings", "findings", "value", "hits", "alerts", "Records", "records", "tables",
+const LISTS: [&str; 12] = [
+    "data", "items", "results", "Messages", "Findings", "findings", "value", "hits", "alerts",
+    "Records", "records", "tables",
 ];
 
 /// An object with any key but these beside its list says something itself, and is kept whole.
@@ -28,6 +29,30 @@ const PAGING: [&str; 15] = [
     "pit_id",
     "max_score",
     "aggregations",
+];
+/// Likewise, all that these wrappers hold of their own.
+const HIT: [&str; 8] = [
+    "_index",
+    "_id",
+    "_score",
+    "_ignored",
+    "_version",
+    "sort",
+    "highlight",
+    "fields",
+];
+const SNS_RECORD: [&str; 4] = ["EventSource", "EventVersion", "EventSubscriptionArn", "Sns"];
+const SQS_MESSAGE: [&str; 10] = [
+    "MessageId",
+    "ReceiptHandle",
+    "Body",
+    "MD5OfBody",
+    "Attributes",
+    "MessageAttributes",
+    "MD5OfMessageAttributes",
+    "eventSource",
+    "eventSourceARN",
+    "awsRegion",
 ];
 const MOST_KEYS: usize = 64;
 
@@ -101,31 +126,20 @@ impl<'de> serde::de::Visitor<'de> for Outer<'de> {
     }
 }
 
-fn fields_of(json: &str) -> Option<BTreeMap<&str, &str>> {
-    let mut text = serde_json::Deserializer::from_str(json);
-    let outer = serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new()));
-    Some(outer.ok()?.0)
-}
-
-/// The one list near the top of `json` that begins with a vendor's alert, whatever it is called.
-pub fn vendors_list(json: &str) -> Option<Contents> {
-    let top = fields_of(json)?;
-    let below = (top.values().filter_map(|value| fields_of(value))).flat_map(BTreeMap::into_values);
-    let mut lists = top.values().copied().chain(below).filter(|values| {
-        let first = list(values).and_then(|mut items| items.next());
-        first.is_some_and(|first| formats::is_known(&first))
-    });
-    list(lists.next().filter(|_| lists.next().is_none())?)
-}
-
 /// What the compact object `json` wraps, if it is an envelope.
 pub fn open(json: &str) -> Option<Contents> {
-    let outer = fields_of(json)?;
+    let mut text = serde_json::Deserializer::from_str(json);
+    let Outer(outer) =
+        serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new())).ok()?;
     let get = |key: &str| outer.get(key).copied();
     let has_any = |keys: &[&str]| keys.iter().any(|key| outer.contains_key(key));
+    let has_only = |keys: &[&str]| {
+        let listed = |key: &&str| keys.iter().any(|name| name.eq_ignore_ascii_case(key));
+        outer.keys().all(listed)
+    };
 
     let source = get("_source").filter(|_| has_any(&["_index", "_id"]));
-    let hit = source.or(get("fields").filter(|_| has_any(&["_index"]) && has_any(&["_id"])));
+    let hit = source.or(get("fields").filter(|_| has_any(&["_index"]) && has_only(&HIT)));
     if let Some(hit) = hit.filter(|hit| hit.starts_with('{')) {
         return Some(one(hit));
     }
@@ -141,10 +155,10 @@ pub fn open(json: &str) -> Option<Contents> {
         return findings.or_else(|| Some(one(detail)));
     }
     // What SQS and Lambda put around a message.
-    if let Some(notification) = get("Sns").filter(|_| has_any(&["EventSubscriptionArn"])) {
+    if let Some(notification) = get("Sns").filter(|_| has_only(&SNS_RECORD)) {
         return Some(one(notification));
     }
-    if has_any(&["ReceiptHandle", "receiptHandle"]) {
+    if has_any(&["MessageId", "messageId"]) && has_only(&SQS_MESSAGE) {
         return object_in_string(get("Body").or(get("body"))?);
     }
     if get("Type") == Some(r#""Notification""#) && has_any(&["TopicArn"]) {

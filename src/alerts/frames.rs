@@ -75,9 +75,9 @@ impl<'a> Frames<'a> {
     /// Tells `[{…` from a log line such as `[INFO] started`.
     fn opens_array(&mut self) -> bool {
         let next = self.window.find(1, LOOKAHEAD, |byte| {
-            !matches!(byte, b' ' | b'\t' | b'\r' | 0)
+            !matches!(byte, b'[' | b' ' | b'\t' | b'\r' | 0)
         });
-        matches!(self.window.get(next), Some(b'{' | b'[' | b']' | b'\n'))
+        matches!(self.window.get(next), Some(b'{' | b']' | b'\n'))
     }
 
     fn object(&mut self) {

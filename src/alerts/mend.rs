@@ -84,10 +84,9 @@ pub fn is_deeper_than(json: &str, limit: usize) -> bool {
 
 /// Valid JSON text with its long strings emptied and its deep or large values replaced by `null`, so that the
 /// host, time and severity of a padded alert can still be read.
-pub fn outline(json: &str) -> String {
+pub fn outline(json: &str, largest_value: usize) -> String {
     const LONGEST_STRING: usize = 1024;
     const DEEPEST: usize = 16;
-    const LARGEST_VALUE: usize = 64 << 10;
     let mut out = String::new();
     let mut starts = [0; DEEPEST];
     let (mut depth, mut run) = (0usize, 0);
@@ -112,7 +111,7 @@ pub fn outline(json: &str) -> String {
             out.push(character);
         }
         if !inside && matches!(character, '}' | ']') {
-            if (2..DEEPEST).contains(&depth) && out.len() - starts[depth] > LARGEST_VALUE {
+            if (2..DEEPEST).contains(&depth) && out.len() - starts[depth] > largest_value {
                 out.replace_range(starts[depth].., "null");
             }
             depth = depth.saturating_sub(1);

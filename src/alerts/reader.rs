@@ -13,7 +13,6 @@ use super::{
 use crate::incident::Alert;
 
 const MOST_ENVELOPES: usize = 5;
-const OVERSIZED: &str = "Oversized alert";
 
 #[derive(Debug)]
 pub struct Record {
@@ -84,23 +83,23 @@ impl<'a> Reader<'a> {
         Some(frame)
     }
 
-    fn object(&self, json: &str) -> Content {
+    fn object(&self, json: String) -> Content {
         if json.len() > MAX_ALERT_BYTES {
-            return self.oversized(json, too_large(json.len()));
+            return self.oversized(&json, too_large(json.len()));
         }
-        if mend::is_deeper_than(json, MAX_DEPTH) {
+        if mend::is_deeper_than(&json, MAX_DEPTH) {
             return self.oversized(
-                json,
+                &json,
                 format!("nested deeper than the limit of {MAX_DEPTH} levels"),
             );
         }
-        let mut text = serde_json::Deserializer::from_str(json);
+        let mut text = serde_json::Deserializer::from_str(&json);
         text.disable_recursion_limit();
         match Value::deserialize(&mut text) {
             Ok(value) => match formats::recognise(&value) {
                 Some(summary) => {
-                    let (tenant, digest) = (self.tenant(json), digest::of_json(json, &value));
-                    Content::Alert(Found::new(summary, json.into(), digest, tenant))
+                    let (tenant, digest) = (self.tenant(&json), digest::of_json(&json, &value));
+                    Content::Alert(Found::new(summary, json, digest, tenant))
                 }
                 None => Content::Skipped,
             },
@@ -112,12 +111,15 @@ impl<'a> Reader<'a> {
     }
 
     fn oversized(&self, text: &str, reason: String) -> Content {
-        let outline = Some(mend::outline(text)).filter(|outline| outline.len() <= MAX_ALERT_BYTES);
+        let mut outlines = [usize::MAX, KEPT_BYTES]
+            .into_iter()
+            .map(|largest| mend::outline(text, largest));
+        let outline = outlines.find(|outline| outline.len() <= MAX_ALERT_BYTES);
         let value = outline
             .and_then(|outline| serde_json::from_str(&outline).ok())
             .unwrap_or_default();
-        let summary =
-            formats::recognise(&value).unwrap_or_else(|| formats::Summary::untitled(OVERSIZED));
+        let summary = formats::recognise(&value)
+            .unwrap_or_else(|| formats::Summary::untitled("Oversized alert"));
         let payload = json!({ "oversized": reason, "first_part": mend::first_part(text.as_bytes(), KEPT_BYTES) });
         let digest = digest::of_bytes(text.as_bytes());
         let found = Found::new(summary, payload.to_string(), digest, self.tenant(text));
@@ -128,35 +130,6 @@ impl<'a> Reader<'a> {
         let field = self.tenant_field.as_deref();
         field.map_or(Tenant::Unnamed, |field| tenant::find(json, field))
     }
-
-    /// `None` for an envelope, whose contents come next.
-    fn open_or_read(&mut self, json: &str) -> Option<Content> {
-        if self.envelopes.len() == MOST_ENVELOPES {
-            return Some(self.object(json));
-        }
-        let contents = match envelope::open(json) {
-            Some(contents) => contents,
-            None => {
-                let content = self.object(json);
-                let Some(contents) = unfamiliar_envelope(json, &content) else {
-                    return Some(content);
-                };
-                contents
-            }
-        };
-        self.envelopes.push(contents);
-        None
-    }
-}
-
-/// The alerts in a wrapper of no known kind, which would otherwise all pass for one alert.
-fn unfamiliar_envelope(json: &str, content: &Content) -> Option<envelope::Contents> {
-    let (Content::Alert(found) | Content::Oversized { found, .. }) = content else {
-        return None;
-    };
-    let says_nothing = found.alert.title == formats::UNTITLED || found.alert.title == OVERSIZED;
-    // The alerts would lose a tenant that only their wrapper names.
-    (says_nothing && found.tenant == Tenant::Unnamed).then(|| envelope::vendors_list(json))?
 }
 
 impl Found {
@@ -187,9 +160,12 @@ impl Iterator for Reader<'_> {
                 return self.frames.window.failure.take().map(Err);
             };
             let content = match frame {
-                Frame::Object(json) => match self.open_or_read(&json) {
-                    Some(content) => content,
-                    None => continue,
+                Frame::Object(json) => match envelope::open(&json) {
+                    Some(contents) if self.envelopes.len() < MOST_ENVELOPES => {
+                        self.envelopes.push(contents);
+                        continue;
+                    }
+                    _ => self.object(json),
                 },
                 Frame::Damaged { text, bytes, .. } if bytes > MAX_ALERT_BYTES => {
                     self.oversized(&text, too_large(bytes))

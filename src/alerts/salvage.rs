@@ -1,6 +1,6 @@
 //! Finds whole records at the end of a damaged line, as a writer leaves them when it restarts mid-line.
 
-use super::{formats, scanner};
+use super::{MAX_ALERT_BYTES, formats, scanner};
 
 /// Where the run of whole objects that ends `line` begins.
 ///
@@ -16,7 +16,7 @@ pub fn whole_tail(line: &[u8], sound_until: usize) -> Option<usize> {
         let Some(json) = scanner::whole_object(&rest[start..=last]) else {
             break;
         };
-        if start < sound_until && !formats::is_known(&json) {
+        if start < sound_until && !is_vendors(&json) {
             break;
         }
         tail = Some(start);
@@ -28,6 +28,11 @@ pub fn whole_tail(line: &[u8], sound_until: usize) -> Option<usize> {
 /// Whether the text before an object is what syslog or a container runtime puts there.
 pub fn is_log_prefix(text: &[u8]) -> bool {
     text.len() <= 256 && text.ends_with(b" ") && !text.iter().any(|byte| b"{}\",".contains(byte))
+}
+
+fn is_vendors(json: &str) -> bool {
+    json.len() <= MAX_ALERT_BYTES
+        && serde_json::from_str(json).is_ok_and(|value| formats::is_known(&value))
 }
 
 /// Walks back from a final `}` to its partner, which keeps the search linear.

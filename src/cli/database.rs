@@ -3,10 +3,12 @@
 use std::{
     ops::Deref,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Result, bail, ensure};
 
+use super::common::shutdown_signal;
 use crate::{
     local::Postgres,
     store::{Database, Store},
@@ -26,7 +28,7 @@ pub struct Source {
 /// A store, and the folder's Postgres for as long as that is needed.
 pub struct Opened {
     store: Store,
-    _postgres: Option<Postgres>,
+    _postgres: Option<Arc<Mutex<Option<Postgres>>>>,
 }
 
 impl Source {
@@ -44,7 +46,10 @@ impl Source {
                     "`triage run` has kept no data in {place}"
                 );
                 let postgres = Postgres::start(folder, &[])?;
-                (Database::at(&postgres.url()?), Some(postgres))
+                (
+                    Database::at(&postgres.url()?),
+                    Some(stop_on_signal(postgres)?),
+                )
             }
             None if self.given.is_given() => (self.given.clone(), None),
             None => bail!(
@@ -67,6 +72,22 @@ impl Source {
         );
         Ok(self.data_dir.as_deref())
     }
+}
+
+/// The server has a process group of its own, so Ctrl-C would leave it running.
+fn stop_on_signal(postgres: Postgres) -> Result<Arc<Mutex<Option<Postgres>>>> {
+    let shared = Arc::new(Mutex::new(Some(postgres)));
+    let (signal, server) = (shutdown_signal()?, Arc::downgrade(&shared));
+    tokio::spawn(async move {
+        signal.cancelled().await;
+        drop(
+            server
+                .upgrade()
+                .and_then(|server| server.lock().ok()?.take()),
+        );
+        std::process::exit(130);
+    });
+    Ok(shared)
 }
 
 impl Deref for Opened {

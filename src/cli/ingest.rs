@@ -5,12 +5,12 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::common::{Output, print_json, print_table, printable};
 use super::database::Source;
-use crate::ingest::{Loader, Options, PlannedIncident, Problem, Report, TenantSource};
+use crate::ingest::{Error, Loader, Options, PlannedIncident, Problem, Report, TenantSource};
 use crate::store::Store;
 
 const STANDARD_INPUT: &str = "-";
@@ -85,15 +85,12 @@ pub async fn load_files(
 }
 
 fn require_something_readable(report: &Report) -> Result<()> {
-    match report.problems.first() {
-        Some(first) if report.accepted + report.duplicate == 0 => bail!(
-            "no alert could be read. Line {}: {}. The input must be JSON objects, as NDJSON, an array or a \
-             vendor's export, plain or gzipped; not zip or CSV",
-            first.line,
-            printable(&first.reason)
-        ),
-        _ => Ok(()),
-    }
+    ensure!(
+        report.rejected == 0 || report.accepted + report.duplicate > 0,
+        "no alert could be read, for the reasons above. The input must be JSON objects within the limits, \
+         as NDJSON, an array or a vendor's export, plain or gzipped"
+    );
+    Ok(())
 }
 
 /// A load that fails part way still has a report, of what it stored.
@@ -101,17 +98,22 @@ async fn load(store: &Store, files: &[PathBuf], options: Options) -> Result<(Rep
     let total = total_size(files)?;
     let mut loader = Loader::start(store, options).await?;
     let mut progress = Progress::new(total)?;
+    let mut unfinished = Vec::new();
     let outcome = async {
         for path in files {
             loader.set_source(name(path));
             let input = progress
                 .bar
                 .wrap_read(open(path).with_context(|| name(path))?);
-            loader
-                .load(input, |report| progress.show(report))
-                .await
-                .with_context(|| name(path))?;
+            match loader.load(input, |report| progress.show(report)).await {
+                // A file that is cut short must not keep the next ones out.
+                Err(error @ Error::Read { .. }) => {
+                    unfinished.push(format!("{}: {error}", name(path)))
+                }
+                other => other.with_context(|| name(path))?,
+            }
         }
+        ensure!(unfinished.is_empty(), "{}", unfinished.join("; "));
         Ok(())
     }
     .await;

@@ -11,7 +11,7 @@ mod wazuh;
 
 use serde_json::Value;
 
-use super::{MAX_ALERT_BYTES, fields, time};
+use super::{fields, time};
 use crate::incident::{Alert, Entities, Severity};
 
 pub const UNTITLED: &str = "Untitled alert";
@@ -75,14 +75,12 @@ pub struct Summary {
     rule: Option<String>,
     title: Option<String>,
     entities: Entities,
+    /// Why it may not be the one alert that it is taken for.
+    doubt: Option<&'static str>,
 }
 
-/// Whether the text is a record in a vendor's format, or the native one.
-pub fn is_known(json: &str) -> bool {
-    let claimed = |record| KNOWN.iter().any(|format| (format.claims)(&record));
-    json.len() <= MAX_ALERT_BYTES
-        && json.starts_with('{')
-        && serde_json::from_str(json).is_ok_and(claimed)
+pub fn is_known(record: &Value) -> bool {
+    KNOWN.iter().any(|format| (format.claims)(record))
 }
 
 /// `None` for a record that is not an alert.
@@ -110,6 +108,7 @@ impl Format {
                 user: text(self.user),
                 source_ip: text(self.source_ip),
             },
+            doubt: None,
         };
         (self.refine)(record, &mut summary);
         summary
@@ -124,11 +123,8 @@ impl Summary {
         }
     }
 
-    /// The alert, and a warning if its time or severity could not be used, or nothing in it was understood.
+    /// The alert, and a warning if its time or severity could not be used, or it is in doubt.
     pub fn into_alert(self, payload: String) -> (Alert, Option<String>) {
-        let opaque = (self.title.is_none() && self.rule.is_none() && self.time.is_none()).then(|| {
-            "no title, rule or time was found, so this is one untitled alert; if it wraps alerts, unwrap them first".to_owned()
-        });
         let time = self.time.map(|text| {
             time::parse(&text)
                 .map_err(|fault| format!("the time {text:?} {fault}; its arrival time is used"))
@@ -154,9 +150,13 @@ impl Summary {
             entities: self.entities,
             payload,
         };
-        let warnings = [time.and_then(Result::err), unknown_severity, opaque]
-            .into_iter()
-            .flatten();
+        let warnings = [
+            time.and_then(Result::err),
+            unknown_severity,
+            self.doubt.map(String::from),
+        ]
+        .into_iter()
+        .flatten();
         (
             alert,
             warnings.reduce(|first, second| format!("{first}; {second}")),

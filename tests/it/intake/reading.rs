@@ -153,6 +153,10 @@ fn damage_is_reported_by_line_and_the_rest_is_read() {
             "1:a 2:! 3:! 5:b",
         ),
         ("//example.com'}{'rule':'a'}", "1:! 1:a"),
+        (
+            "{'rule':'a'}\n[[main]-pipeline] started\n{'rule':'b'}",
+            "1:a 2:! 3:b",
+        ),
         ("{'x':[\n{'rule':'a'}\n{'rule':'b'}", "1:! 2:a 3:b"),
         (
             "{'x':'torn{'rule':'a'}{'rule':'b'}\n{'rule':'c'}",
@@ -183,7 +187,7 @@ fn damage_is_reported_by_line_and_the_rest_is_read() {
 }
 
 #[test]
-fn alerts_are_found_in_wrappers_of_any_name() {
+fn wrappers_are_opened_only_if_they_say_nothing_themselves() {
     let wazuh: Vec<_> = samples().into_iter().take(2).collect();
     let each = |wrap: fn(&Value) -> Value| Value::from_iter(wazuh.iter().map(wrap));
     let notification = |alert: &Value| {
@@ -192,9 +196,8 @@ fn alerts_are_found_in_wrappers_of_any_name() {
         json!({"EventSubscriptionArn": "s", "Sns": message})
     };
     for wrapped in [
-        json!({"data": {"affected_items": wazuh, "failed_items": []}, "error": 0}),
-        json!({"alerts": wazuh, "exported_by": "kim"}),
-        json!({"Messages": each(|alert| json!({"ReceiptHandle": "r", "Body": alert.to_string()}))}),
+        json!({"results": wazuh, "count": 2}),
+        json!({"Messages": each(|alert| json!({"MessageId": "m", "Body": alert.to_string()}))}),
         json!({"Records": each(notification)}),
         json!({"hits": {"hits": each(|alert| json!({"_index": "i", "_id": "1", "fields": alert}))}}),
     ] {
@@ -206,12 +209,27 @@ fn alerts_are_found_in_wrappers_of_any_name() {
         );
     }
 
-    let own_words = json!({"title": "Chained", "related": wazuh}).to_string();
-    assert_eq!(outline(own_words.as_bytes()), "1:Chained");
-    let Content::Alert(opaque) = read(&br#"{"rows": [{"a": 1}]}"#[..]).remove(0).content else {
-        panic!("the record was lost")
-    };
-    assert!(opaque.warning.unwrap().contains("untitled"));
+    for (whole, warning) in [
+        (
+            json!({"host": "db-1", "data": {"related": wazuh}}),
+            "holds a list",
+        ),
+        (
+            json!({"_index": "i", "_id": "1", "fields": {"env": "prod"}, "score": 9}),
+            "untitled",
+        ),
+        (
+            json!({"MessageId": "m", "customer": "acme", "Body": wazuh[0].to_string()}),
+            "untitled",
+        ),
+    ] {
+        let whole = whole.to_string();
+        let Content::Alert(found) = read(whole.as_bytes()).remove(0).content else {
+            panic!("{whole} was lost")
+        };
+        assert_eq!(found.alert.payload, whole);
+        assert!(found.warning.unwrap().contains(warning), "{whole}");
+    }
 }
 
 #[test]
