@@ -38,6 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         system: body,
         user: head,
         key: KEY,
+        cut_before: false,
     };
 
     // As it is, and as the model's words in a well-formed envelope.

@@ -153,7 +153,10 @@ impl Run<'_> {
                     if smaller.user.len() >= asked.user.len() {
                         return Ok(reply.result);
                     }
-                    asked = smaller;
+                    asked = Prompt {
+                        cut_before: reply.usage.is_some(),
+                        ..smaller
+                    };
                 }
                 FailureKind::Malformed | FailureKind::Transient => {
                     attempts += 1;

@@ -160,6 +160,7 @@ impl Client {
             ask: prompt.ask,
             system: &prompt.system,
             user: &prompt.user,
+            cut_before: prompt.cut_before,
             key,
         };
         Ok(Reply::classify(

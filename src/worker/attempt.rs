@@ -21,6 +21,8 @@ const REPORTING_TIME: Duration = Duration::from_secs(1);
 struct Progress {
     /// Set once the model found a prompt too large.
     max_input_tokens: Option<u32>,
+    /// Whether it said so by reading only a part.
+    cut: bool,
     first: Option<FirstAnswer>,
 }
 
@@ -109,7 +111,8 @@ impl Attempt {
             .progress
             .max_input_tokens
             .map_or(most, |reduced| reduced.min(most));
-        let prompt = Prompt::build(evidence, instructions, settings.ask, budget);
+        let mut prompt = Prompt::build(evidence, instructions, settings.ask, budget);
+        prompt.cut_before = self.progress.cut;
         self.outcome.instructions_hash = Some(settings.instructions_hash.clone());
         self.outcome.prompt = Some(storable(&prompt.user));
         self.outcome.omitted = prompt.omitted.as_deref().map(storable);
@@ -199,6 +202,7 @@ impl Attempt {
         };
         metrics::count_call(&self.worker.id, self.outcome.ending, took, usage);
         if self.outcome.ending == Ending::TooLarge {
+            self.progress.cut |= usage.is_some();
             self.try_smaller(prompt);
         }
         answer

@@ -36,6 +36,8 @@ pub struct Prompt {
     pub ask: Ask,
     /// What the model was not shown, in words.
     pub omitted: Option<String>,
+    /// Set by the caller once the server has cut a larger prompt for the same incident.
+    pub cut_before: bool,
 }
 
 impl Prompt {
@@ -72,6 +74,7 @@ impl Prompt {
             user: format!("{OPEN}{alert}\n{CLOSE}{}", question(ask)),
             ask,
             omitted: None,
+            cut_before: false,
         }
     }
 
@@ -96,6 +99,7 @@ impl Prompt {
             user: format!("{}{OPEN}{}{CLOSE}{question}", fitted.note, fitted.text),
             ask,
             omitted: fitted.omitted,
+            cut_before: false,
         }
     }
 }

@@ -139,7 +139,7 @@ pub fn find(status: u16, headers: &HeaderMap, json: &Value, body: &str) -> Optio
         wait: headers::wait_hint(headers).or_else(|| headers::wait_in_body(error, &message)),
     };
     let kind = match described.status {
-        // A firewall's page may be about this prompt alone, and must not stop the model for good.
+        // A firewall's page may say anything.
         403 if json.is_null() => FailureKind::Transient,
         _ => described.kind(),
     };
@@ -161,9 +161,11 @@ impl ProviderError {
         let never_fits = self.wait >= Some(AZURE_NEVER) && says(&["token rate limit"]);
         if coded(FILTER_CODES) || (matches!(status, 200 | 400 | 403) && says(FILTER_WORDS)) {
             FailureKind::Refused
-        } else if coded(OUT_OF_SERVICE_CODES) || matches!(status, 401 | 402 | 403 | 404 | 405 | 407)
-        {
+        } else if coded(OUT_OF_SERVICE_CODES) || matches!(status, 401 | 402 | 404 | 405 | 407) {
             FailureKind::Unavailable
+        } else if status == 403 {
+            // It may be a firewall's answer to an exploit in this prompt alone. The canary tells.
+            FailureKind::Transient
         } else if status == 413 || coded(TOO_LARGE_CODES) || says(TOO_LARGE_WORDS) || never_fits {
             FailureKind::TooLarge
         } else if self.opens_with(OUT_OF_SERVICE_WORDS) {

@@ -95,6 +95,8 @@ pub struct Sent<'a> {
     pub system: &'a str,
     pub user: &'a str,
     pub key: &'a str,
+    /// The server cut a larger prompt for this incident, so a low count is no longer put down to poor counting.
+    pub cut_before: bool,
 }
 
 impl Failure {

@@ -19,7 +19,7 @@ pub fn was_cut(sent: &Sent, tokens_read: u32) -> bool {
     }
     // Bytes alone would mistake padding, which takes few tokens, for a cut.
     let fewest = fewest_tokens(sent.system) + fewest_tokens(sent.user);
-    fewest > SMALLEST_CONTEXT && read < fewest * 4 / 5
+    (sent.cut_before || fewest > SMALLEST_CONTEXT) && read < fewest * 4 / 5
 }
 
 /// Tokenizers split text into words, numbers and runs of punctuation before they merge anything,

@@ -112,7 +112,7 @@ fn quota_credentials_and_unknown_models() {
                 402,
                 r#"{"error":{"code":402,"message":"Insufficient credits"}}"#,
             ),
-            (403, &error("permission_error", "No access to this model")),
+            (403, &error("model_not_found", "No access to this model")),
             (
                 404,
                 r#"{"object":"error","message":"The model `x` does not exist.","code":404}"#,
@@ -205,6 +205,7 @@ fn faults_that_a_canary_must_explain() {
             (400, &error("unsupported_value", "temperature")),
             (400, &error("invalid_request_error", &echo)),
             (403, "<html>Blocked by the firewall</html>"),
+            (403, r#"{"message":"Forbidden"}"#),
             (200, "<html>Sign in</html>"),
             (200, BENIGN),
             (200, r#"{"choices":[]}"#),

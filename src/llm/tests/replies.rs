@@ -17,6 +17,7 @@ const SENT: Sent = Sent {
     system: "Triage.",
     user: "An alert.",
     key: KEY,
+    cut_before: false,
 };
 pub const BENIGN: &str = r#"{"rationale":"Routine.","verdict":"benign","confidence":"high"}"#;
 const ATTACK: &str = r#"{"rationale":"Bad.","verdict":"true_positive","confidence":"high"}"#;
@@ -146,6 +147,20 @@ fn quoting_an_alarm_in_an_alert_does_not_silence_it() {
     };
     assert_eq!(answer(ATTACK).unwrap().verdict, Verdict::TruePositive);
     assert_eq!(answer(BENIGN).unwrap_err().kind, Malformed);
+}
+
+#[test]
+fn a_reduced_prompt_that_is_still_cut_gives_no_verdict() {
+    let body =
+        json!({"choices": [{"message": {"content": BENIGN}}], "usage": {"prompt_tokens": 100}});
+    let user = &"user root, port 22: denied. ".repeat(100);
+    let sent = Sent {
+        user,
+        cut_before: true,
+        ..SENT
+    };
+    let reply = Reply::classify(&sent, 200, &HeaderMap::new(), body.to_string().as_bytes());
+    assert_eq!(reply.result.unwrap_err().kind, TooLarge);
 }
 
 #[test]

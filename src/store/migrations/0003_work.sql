@@ -18,7 +18,7 @@ CREATE TABLE triage.waiting (
     suspect_since timestamptz,
     -- What the worker keeps between leases, such as the first of two answers.
     progress jsonb,
-    -- How often the provider turned it away and served others in between, and when it last did.
+    -- How often the provider throttled it and served others in between, and when it last turned it away.
     rebuffs smallint NOT NULL DEFAULT 0,
     rebuffed_at timestamptz
 ) WITH (
@@ -92,6 +92,7 @@ CREATE TABLE triage.model_state (
     ramp float8 NOT NULL DEFAULT 8,
     answers_since_refusal integer NOT NULL DEFAULT 0,
     last_refused_start bigint NOT NULL DEFAULT -1,
+    last_refused_incident bigint,
     refusals_in_a_row integer NOT NULL DEFAULT 0,
     last_refused_at timestamptz,
     last_answered_at timestamptz,

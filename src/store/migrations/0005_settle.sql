@@ -36,25 +36,24 @@ CREATE FUNCTION triage.backoff(q triage.queues, attempts integer) RETURNS interv
 LANGUAGE sql
 RETURN least(q.max_backoff, q.backoff * (2 ^ least(attempts - 1, 20) * (1 + 0.25 * random())));
 
--- A provider that keeps turning one incident away while it serves others objects to that incident: its firewall
--- matches an exploit in the evidence, say. That is neither an outage nor throttling, and the incident has to end.
+-- A provider that keeps throttling one incident while it serves others objects to that incident, as to one that is
+-- too large for its quota. Waiting will not help, and the incident has to end.
 CREATE FUNCTION triage.outcome_after(outcome text, rebuffs smallint) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN outcome = 'unavailable' AND rebuffs >= 1 OR outcome = 'throttled' AND rebuffs >= 30
-            THEN 'transient' ELSE outcome END;
+RETURN CASE WHEN outcome = 'throttled' AND rebuffs >= 30 THEN 'transient' ELSE outcome END;
 
--- As long as the provider asks, and ever longer for an incident that it keeps refusing.
-CREATE FUNCTION triage.throttled_wait(retry_after float8, rebuffs smallint) RETURNS interval
+-- As long as the provider asks. An incident that it singles out waits longer than it did the last time.
+CREATE FUNCTION triage.throttled_wait(retry_after float8, singled_out boolean, last_wait interval) RETURNS interval
 LANGUAGE sql
 RETURN interval '1 second' * (1 + 0.25 * random())
-    * least(60, greatest(coalesce(retry_after, 1), CASE WHEN rebuffs > 2 THEN 2 ^ (rebuffs - 3) END));
+    * least(60, greatest(coalesce(retry_after, 1), CASE WHEN singled_out THEN 1.25 * date_part('epoch', last_wait) END));
 
 -- Writes the verdict, or puts the incident back, for each lease that still stands.
 CREATE FUNCTION triage.end_leases(
-    q triage.queues, model_name text, outcomes triage.outcome[], last_answered_at timestamptz, at timestamptz
+    q triage.queues, model_name text, outcomes triage.outcome[], ms triage.model_state, at timestamptz
 ) RETURNS TABLE (
     outcome text, error text, canary boolean, first_attempt boolean, decided boolean, verdict text, batch_failed boolean,
-    rebuffs smallint,
+    incident_id bigint, singled_out boolean,
     model text, start_number bigint, started_at timestamptz, calls integer,
     reserved integer, charged integer, spent integer,
     latency float8, retry_after float8, advertised_requests integer, advertised_tokens bigint
@@ -69,8 +68,10 @@ BEGIN
             r.reserved_tokens, r.bytes, r.attempts, r.progress AS earlier_progress,
             triage.outcome_after(o.outcome, r.rebuffs) AS counts_as,
             triage.outcome_after(o.outcome, r.rebuffs) IN ('transient', 'timeout', 'lease_lost') AS suspect,
-            least(100, r.rebuffs + (o.outcome IN ('throttled', 'unavailable') AND coalesce(
-                last_answered_at > r.rebuffed_at, r.rebuffed_at IS NULL))::integer)::smallint AS rebuffs,
+            least(100, r.rebuffs + (o.outcome = 'throttled' AND coalesce(
+                ms.last_answered_at > r.rebuffed_at, r.rebuffed_at IS NULL))::integer)::smallint AS rebuffs,
+            r.rebuffs >= 2 OR (r.incident_id = ms.last_refused_incident) IS TRUE AS singled_out,
+            at - r.rebuffed_at AS last_wait,
             CASE WHEN o.outcome IN ('throttled', 'unavailable') THEN at ELSE r.rebuffed_at END AS rebuffed_at,
             r.incident_id IS NOT NULL AND (o.outcome IN ('answered', 'refused', 'too_large')
                 OR o.outcome = 'malformed' AND r.attempts + 1 >= q.max_attempts) AS decided
@@ -94,7 +95,9 @@ BEGIN
         SELECT incident_id, q.name, tenant, '-infinity',
                CASE WHEN suspect THEN 'infinity'
                     WHEN outcome = 'malformed' THEN at + triage.backoff(q, attempts + 1)
-                    WHEN outcome = 'throttled' THEN at + triage.throttled_wait(retry_after, rebuffs)
+                    WHEN outcome = 'throttled' THEN at + triage.throttled_wait(retry_after, singled_out, last_wait)
+                    -- The canary may pass where this one cannot, as with credit for small prompts only.
+                    WHEN outcome = 'unavailable' AND last_wait IS NOT NULL THEN at + q.probe_after
                     ELSE at END,
                bytes, attempts + (outcome = 'malformed')::integer, CASE WHEN suspect THEN at END,
                coalesce(progress, earlier_progress), rebuffs, rebuffed_at
@@ -112,7 +115,7 @@ BEGIN
         RETURNING b.failed >= 5 AND b.failed = b.started AS all_failed
     )
     SELECT counts_as, error, incident_id IS NULL, attempts = 0, decided, verdict,
-           (SELECT coalesce(bool_or(all_failed), false) FROM batches), rebuffs,
+           (SELECT coalesce(bool_or(all_failed), false) FROM batches), incident_id, singled_out,
            model, start_number, started_at, calls, reserved_tokens,
            coalesce(charged_tokens, reserved_tokens), coalesce(spent_tokens, reserved_tokens),
            latency, retry_after, advertised_requests, advertised_tokens
@@ -198,7 +201,7 @@ DECLARE
 BEGIN
     ended := 0;
     verdicts := '{}';
-    FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, ms.last_answered_at, at) ORDER BY start_number LOOP
+    FOR e IN SELECT * FROM triage.end_leases(q, model_name, outcomes, ms, at) ORDER BY start_number LOOP
         ended := ended + 1;
         IF e.decided THEN
             verdicts := verdicts || e.verdict;
@@ -213,12 +216,14 @@ BEGIN
                 ms := triage.learn_from_answer(ms, at, e.latency, e.charged::float8 / greatest(1, e.calls), limit_binds);
             ELSIF e.outcome = 'throttled' THEN
                 qs.throttled_total := qs.throttled_total + 1;
-                -- One incident's third refusal says more about it than about the limit.
-                IF e.rebuffs <= 2 THEN
+                -- The same incident refused again says more about it than about the limit.
+                IF NOT e.singled_out THEN
                     ms := triage.learn_from_refusal(ms, at, e.start_number, (
                         SELECT count(*)::integer FROM triage.running r
                         WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
                 END IF;
+                ms.last_refused_incident := e.incident_id;
+                ms.last_refused_at := at;
             END IF;
         END IF;
 

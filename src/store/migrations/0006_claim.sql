@@ -245,7 +245,9 @@ BEGIN
     IF blocked <> 'valve' THEN
         qs.held_back_by := blocked;
         qs.held_back_at := at;
-        ms.wants := ms.wants || jsonb_build_object(q.name, my_want || jsonb_build_object('served', qs.last_start_number));
+        -- A queue that has spent its share of the day could not take its turn, and the others would wait for it.
+        ms.wants := CASE WHEN blocked = 'daily_tokens' THEN ms.wants - q.name ELSE ms.wants
+            || jsonb_build_object(q.name, my_want || jsonb_build_object('served', qs.last_start_number)) END;
     ELSIF NOT ready OR valve_room <= 0 OR ms.wants -> q.name ->> 'worker' = worker_id THEN
         ms.wants := ms.wants - q.name;
     ELSIF wanted AND ms.wants ? q.name THEN

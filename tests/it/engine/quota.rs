@@ -4,7 +4,7 @@ use serde_json::json;
 use triage_operator::store::{Ending, ModelSample, Outcome};
 
 use super::hand::{Hand, answered, ended, rig};
-use crate::support::{Rig, eventually, until};
+use crate::support::{Rig, until};
 
 async fn model(rig: &Rig) -> ModelSample {
     rig.db.store.sample_models().await.unwrap().remove(0)
@@ -94,9 +94,16 @@ async fn a_backlog_leaves_part_of_the_daily_cap_to_live_work() {
     rig.db.execute(at_midnight).await;
     rig.queue("backlog", |spec| spec.priority = -1).await;
     rig.db.enqueue("backlog", "a", 1).await;
-    rig.db.enqueue("default", "b", 1).await;
-    let refused = Hand::new(&rig, "backlog", "x").exchange(&[], 1).await;
-    assert_eq!(refused.blocked.as_deref(), Some("daily_tokens"));
-    let live = Hand::new(&rig, "default", "y");
-    eventually("live work starts", async || live.claim(1).await.pop()).await;
+    rig.db.enqueue("default", "b", 30).await;
+    let (backlog, live) = (
+        Hand::new(&rig, "backlog", "x"),
+        Hand::new(&rig, "default", "y"),
+    );
+    let mut jobs = Vec::new();
+    for _ in 0..30 {
+        let refused = backlog.exchange(&[], 1).await;
+        assert_eq!(refused.blocked.as_deref(), Some("daily_tokens"));
+        jobs = live.exchange(&answered(&jobs), 1).await.jobs;
+        assert_eq!(jobs.len(), 1);
+    }
 }

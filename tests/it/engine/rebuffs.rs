@@ -6,7 +6,7 @@ use triage_operator::{
 };
 
 use super::hand::{Hand, answered, ended, rig};
-use crate::support::{Rig, eventually};
+use crate::support::{Rig, eventually, until};
 
 async fn impatient(valve: u32, max_attempts: u32) -> Rig {
     let rig = rig(valve, 100).await;
@@ -48,14 +48,23 @@ fn failing(incidents: &[i64], ending: Ending) -> impl Fn(&Job) -> Ending {
 }
 
 #[tokio::test]
-async fn incidents_that_a_firewall_forbids_end_and_stop_nothing() {
-    let rig = impatient(3, 2).await;
-    let forbidden = rig.db.enqueue("default", "a", 3).await;
+async fn incidents_beyond_the_credit_left_cost_nothing_and_hold_up_no_other() {
+    let rig = impatient(3, 1).await;
+    let large = rig.db.enqueue("default", "a", 3).await;
     rig.db.enqueue("default", "a", 20).await;
-    let end = play(&rig, failing(&forbidden, Ending::Unavailable)).await;
-    assert_eq!((end.stops_total, end.verdicts_total), (0, 23));
-    let failed = "triage.verdicts WHERE verdict = 'needs_review' AND attempts = 2";
-    assert_eq!(rig.db.count(failed).await, 3);
+    let (hand, provider) = (
+        Hand::new(&rig, "default", "w"),
+        failing(&large, Ending::Unavailable),
+    );
+    let mut outcomes = Vec::new();
+    until("the others are decided", async || {
+        let jobs = hand.exchange(&outcomes, 3).await.jobs;
+        outcomes = jobs.iter().map(|job| ended(job, provider(job))).collect();
+        rig.db.count("triage.verdicts WHERE source = 'model'").await == 20
+    })
+    .await;
+    assert_eq!(rig.db.count("triage.waiting WHERE attempts = 0").await, 3);
+    assert_eq!(sample(&rig).await.stops_total, 0);
 }
 
 #[tokio::test]
@@ -83,7 +92,7 @@ async fn an_incident_that_is_always_throttled_ends_and_leaves_the_limit_alone() 
             .await,
         1
     );
-    let lessons = "triage.model_state WHERE last_refused_start < 100";
+    let lessons = "triage.model_state WHERE last_refused_start = 1 AND window_in_doubt";
     assert_eq!(rig.db.count(lessons).await, 1);
 }
 
