@@ -81,6 +81,13 @@ pub async fn check(world: &World) -> Findings {
         .await;
 
     let decided = db.count("triage.verdicts").await;
+    let failed: Vec<String> = db
+        .scalar(
+            "SELECT ARRAY(SELECT E'\n    after ' || string_agg(a.outcome || ' (' || left(a.error, 24) || ')', ', ' ORDER BY a.lease)
+                          FROM triage.verdicts v JOIN triage.attempts a USING (incident_id)
+                          WHERE v.source = 'failure' GROUP BY incident_id)",
+        )
+        .await;
     Findings {
         lost: (i64::from(world.accepted) - decided).abs(),
         double_verdicts: db.count("triage.verdict_log").await - decided,
@@ -91,7 +98,7 @@ pub async fn check(world: &World) -> Findings {
             .filter(|verdict| !given.contains(*verdict))
             .count(),
         context: format!(
-            "{} incidents, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure",
+            "{} incidents, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
             world.accepted,
             world.faults.values().sum::<u32>(),
             world.took,
@@ -99,7 +106,8 @@ pub async fn check(world: &World) -> Findings {
             apart.len(),
             db.count("triage.attempts WHERE outcome = 'lease_lost'")
                 .await,
-            db.count("triage.verdicts WHERE source = 'failure'").await,
+            failed.len(),
+            failed.concat(),
         ),
     }
 }
