@@ -191,3 +191,14 @@ async fn only_the_leader_acts_and_its_successor_starts_from_the_present_count() 
         generation
     );
 }
+
+#[tokio::test]
+async fn instructions_too_long_for_the_model_show_before_any_work_comes() {
+    let (cluster, _operator) = Cluster::serving(json!({})).await;
+    let long = json!({"prompt": {"instructions": "word ".repeat(5000)}});
+    cluster.apply::<TriageQueue>(queue("live", long)).await;
+    let unready = cluster.await_condition("live", "Ready", "InstructionsTooLong");
+    assert!(unready.await.message.contains("maxInputTokens (8000)"));
+    cluster.apply_live(json!({})).await;
+    cluster.await_ready("live").await;
+}

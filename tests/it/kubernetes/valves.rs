@@ -141,8 +141,9 @@ async fn quick_pauses_and_resumes_across_restarts_end_as_last_asked() {
     }
 
     operator.terminate().await;
+    // A hold that runs out unseen leaves status as it would be afterwards, which confirms nothing.
     let unconfirmed = cluster
-        .triage("pause live --reason drill --yes --timeout 1s")
+        .triage("pause live --reason drill --yes --for 1s --timeout 2s")
         .await
         .unwrap_err();
     assert!(
@@ -198,7 +199,7 @@ async fn queues_are_chosen_by_name_model_or_all_and_a_timed_hold_lifts_itself() 
     assert_eq!(paused().await, "");
 
     cluster
-        .triage("pause backlog --reason drill --for 1s")
+        .triage("pause backlog --reason drill --for 5s")
         .await
         .unwrap();
     cluster.await_condition("backlog", "Paused", "Open").await;
