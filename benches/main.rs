@@ -15,7 +15,7 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
 pub struct Options {
-    /// What to measure [default: all but `snapshot`, which takes ten minutes]
+    /// What to measure [default: all but `snapshot`, which takes 20 minutes]
     #[arg(value_enum)]
     groups: Vec<Group>,
     /// Runs of each scenario; the median is shown
