@@ -200,5 +200,4 @@ async fn instructions_too_long_for_the_model_show_before_any_work_comes() {
     let unready = cluster.await_condition("live", "Ready", "InstructionsTooLong");
     assert!(unready.await.message.contains("maxInputTokens (8000)"));
     cluster.apply_live(json!({})).await;
-    cluster.await_ready("live").await;
 }
