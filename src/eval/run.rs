@@ -142,7 +142,7 @@ impl Run<'_> {
             judged.output_tokens += u64::from(usage.output_tokens);
             judged.simulated |= reply.simulated;
             let Err(failure) = &reply.result else {
-                return Ok(reply.result);
+                return Ok(reply.result.map(|answer| asked.guard(answer)));
             };
             match failure.kind {
                 FailureKind::Throttled { .. } => {}

@@ -145,6 +145,7 @@ impl Attempt {
             ];
             self.outcome.reply = Some(replies.join("\n"));
         }
+        let answer = prompt.guard(answer);
         self.outcome.verdict = Some(answer.verdict.to_string());
         self.outcome.confidence = Some(answer.confidence.to_string());
         self.outcome.rationale = Some(storable(&answer.rationale));

@@ -17,6 +17,8 @@ pub struct Fitted {
     pub note: String,
     pub text: String,
     pub omitted: Option<String>,
+    /// Whether some alert, or a part of one, was left out.
+    pub partial: bool,
 }
 
 struct Alert<'a> {
@@ -66,6 +68,7 @@ pub fn fit(evidence: &Evidence, room: usize) -> Fitted {
         text += NOTICE;
     }
     Fitted {
+        partial: shown < total || lengths.iter().any(|length| *length > share),
         note,
         text,
         omitted: (!omitted.is_empty()).then(|| omitted.join("; ")),

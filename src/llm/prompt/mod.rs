@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Answer, Ask};
-use crate::incident::Evidence;
+use crate::incident::{Confidence, Evidence, Verdict};
 
 const SYSTEM: &str = "\
 You triage security incidents. Verdicts:
@@ -36,6 +36,8 @@ pub struct Prompt {
     pub ask: Ask,
     /// What the model was not shown, in words.
     pub omitted: Option<String>,
+    /// Whether some alert, or a part of one, was left out.
+    pub partial: bool,
     /// Set by the caller once the server has cut a larger prompt for the same incident.
     pub cut_before: bool,
 }
@@ -74,7 +76,26 @@ impl Prompt {
             user: format!("{OPEN}{alert}\n{CLOSE}{}", question(ask)),
             ask,
             omitted: None,
+            partial: false,
             cut_before: false,
+        }
+    }
+
+    /// The answer that may stand. What the model was not shown could be the attack.
+    pub fn guard(&self, answer: Answer) -> Answer {
+        let clears = matches!(answer.verdict, Verdict::Benign | Verdict::FalsePositive);
+        if !(clears && self.partial) {
+            return answer;
+        }
+        Answer {
+            verdict: Verdict::NeedsReview,
+            confidence: Confidence::Low,
+            rationale: format!(
+                "The model answered {}, but was not shown all of the evidence ({}). {}",
+                answer.verdict,
+                self.omitted.as_deref().unwrap_or_default(),
+                answer.rationale
+            ),
         }
     }
 
@@ -99,6 +120,7 @@ impl Prompt {
             user: format!("{}{OPEN}{}{CLOSE}{question}", fitted.note, fitted.text),
             ask,
             omitted: fitted.omitted,
+            partial: fitted.partial,
             cut_before: false,
         }
     }

@@ -84,6 +84,32 @@ fn a_flood_hides_neither_a_rare_rule_nor_an_odd_alert() {
 }
 
 #[test]
+fn only_a_whole_view_clears_an_incident() {
+    let distinct = (0..400).map(|n| ("r".to_owned(), format!("{n} {}", filler(40))));
+    let cases = [
+        (prompt(distinct, 2000), Verdict::NeedsReview),
+        (
+            prompt([("r".into(), filler(9000))], 2000),
+            Verdict::NeedsReview,
+        ),
+        (
+            prompt(vec![("r".into(), filler(40)); 400], 2000),
+            Verdict::Benign,
+        ),
+    ];
+    let answer = |verdict| Answer {
+        verdict,
+        confidence: Confidence::High,
+        rationale: String::new(),
+    };
+    for (prompt, stands) in cases {
+        assert_eq!(prompt.guard(answer(Verdict::Benign)).verdict, stands);
+        let alarm = prompt.guard(answer(Verdict::TruePositive));
+        assert_eq!(alarm.verdict, Verdict::TruePositive);
+    }
+}
+
+#[test]
 fn padding_hides_nothing() {
     let commands = [
         format!("{} curl evil.test", filler(20_000)),

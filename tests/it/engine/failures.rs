@@ -226,7 +226,7 @@ async fn a_prompt_that_is_too_large_is_reduced_until_that_makes_no_sense() {
     assert_eq!(failures(&rig, "true").await, 0);
     assert_eq!(
         rig.db
-            .count("triage.verdicts WHERE omitted IS NOT NULL AND attempts = 1")
+            .count("triage.verdicts WHERE omitted IS NOT NULL AND attempts = 1 AND verdict = 'needs_review'")
             .await,
         1
     );
