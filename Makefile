@@ -2,6 +2,10 @@ TOOLS ?= $(CURDIR)/.tools
 CARGO_TARGET_DIR ?= target
 IMAGE ?= localhost/triage-operator:dev
 ARCHIVE := target/image.tar
+# The release that an upgrade is tested from.
+OLD_COMMIT := 9812714
+OLD_RELEASE := target/old-release
+OLD_IMAGE := localhost/triage-operator:old
 
 export CARGO_TARGET_DIR
 export PATH := $(TOOLS)/env/bin:$(PATH)
@@ -15,7 +19,7 @@ else
 OPTIMISED = cargo $(1) --locked
 endif
 
-.PHONY: help run test test-deploy test-rules test-browser lint image e2e bench chaos fuzz crds manifests
+.PHONY: help run test test-deploy test-rules test-pooler test-browser lint image e2e old-release e2e-upgrade bench chaos fuzz crds manifests
 
 help: ## List these targets
 	@sed -n 's/:.*## /|/p' Makefile | grep '^[a-z]' | awk -F'|' '{printf "  make %-13s %s\n", $$1, $$2}'
@@ -36,6 +40,9 @@ test-deploy: tools-chart ## Test the chart, the Argo CD health check and deploy/
 test-rules: tools-chart ## Test the alert rules (needs promtool, which conda-forge lacks)
 	tests/deploy/rules
 
+test-pooler: tools-run ## Test behind PgBouncer (needs pgbouncer, which conda-forge lacks)
+	cargo test --locked --test pooler
+
 test-browser: tools-run ## Test the console in Chromium (needs Node.js and Chromium)
 	cargo build --locked --bin triage
 	npm --prefix tests/browser ci
@@ -53,6 +60,13 @@ endif
 
 e2e: tools-e2e ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image
 	CONTEXT="$(CONTEXT)" LOAD="$(LOAD)" IMAGE="$(IMAGE)" ARCHIVE="$(ARCHIVE)" tests/e2e/run $(ARGS)
+
+old-release: ## Build the last release's image, for e2e-upgrade
+	rm -rf $(OLD_RELEASE) && mkdir -p $(OLD_RELEASE) && git archive $(OLD_COMMIT) | tar -xm -C $(OLD_RELEASE)
+	$(MAKE) -C $(OLD_RELEASE) image IMAGE=$(OLD_IMAGE) TOOLS="$(TOOLS)" CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))"
+
+e2e-upgrade: ## As e2e, but test the upgrade, after `make old-release`. It deletes the cluster's CRDs first
+	OLD_RELEASE=$(OLD_RELEASE) OLD_IMAGE=$(OLD_IMAGE) $(MAKE) e2e
 
 bench: tools-test ## Run the benchmarks; ARGS=--help lists them
 	$(call OPTIMISED,bench) --bench main -- $(ARGS)

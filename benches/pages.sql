@@ -12,8 +12,8 @@ SELECT id, tenant, int8send(id), 'native', created_at, severity, 'rule-' || id %
 FROM triage.incidents;
 
 INSERT INTO triage.tenants (name, held) VALUES ('tenant-0', true);
-INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes)
-SELECT id, queue, tenant, created_at, CASE WHEN tenant <> 'tenant-0' THEN created_at END, 900
+INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
+SELECT id, queue, tenant, created_at, triage.first_state(tenant), created_at, 900
 FROM triage.incidents WHERE id > current_setting('bench.size')::integer / 2;
 
 INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, confidence, rationale, source, model,
@@ -23,7 +23,7 @@ SELECT id, tenant, queue,
        'high', 'A known scanner.', 'model', 'small', 'The prompt.', 'The reply.', created_at
 FROM triage.incidents WHERE id <= current_setting('bench.size')::integer / 2;
 
-INSERT INTO triage.attempts (lease, incident_id, tenant, queue, model, worker, outcome, calls,
+INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, outcome, calls,
                              input_tokens, output_tokens, started_at, ended_at)
 SELECT id, incident_id, tenant, queue, 'main', 'pod/1', 'answered', 1, 900, 60, decided_at, decided_at
 FROM triage.verdict_log;

@@ -99,8 +99,8 @@ spec:
                   itemTimeout:
                     default: 60s
                     description: >-
-                      An incident that takes longer is cut off and retried. Waiting for quota does
-                      not count.
+                      A call that takes longer is cut off and retried. Waiting for quota does not
+                      count.
                     maxLength: 32
                     pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
                     type: string
@@ -116,7 +116,7 @@ spec:
                     type: string
                   size:
                     default: 10
-                    description: The most incidents in one batch, and in one claim.
+                    description: The most calls in one batch, and in one claim.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
@@ -254,7 +254,7 @@ spec:
                 properties:
                   calls:
                     default: Single
-                    description: "`Single` asks once. `VerdictThenRationale` asks twice in one slot, each call counted against the rate limits."
+                    description: "`Single` asks once. `VerdictThenRationale` asks twice, and each call waits its turn."
                     enum:
                     - Single
                     - VerdictThenRationale
@@ -320,7 +320,7 @@ spec:
                     type: integer
                   halfLife:
                     default: 60s
-                    description: After the hold, pods halve in this time.
+                    description: After that, pods halve in this time.
                     maxLength: 32
                     pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
                     type: string
@@ -338,7 +338,7 @@ spec:
                       rule: duration(self) >= duration('0s') && duration(self) <= duration('24h')
                   maxReplicas:
                     default: 16
-                    description: The most pods. The valve and the model's limits may hold the number lower.
+                    description: The most pods. The valve and the model's limits may keep the number lower.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0

@@ -16,6 +16,8 @@ const START_LAG: Duration = Duration::from_millis(1500);
 /// A worker's timeout runs from before the provider saw the call, and the provider is late to see a hang-up.
 const HANG_UP_LAG: Duration = Duration::from_millis(500);
 
+const SWITCHOVER: Duration = Duration::from_secs(10);
+
 pub struct Findings {
     pub lost: i64,
     pub double_verdicts: i64,
@@ -23,6 +25,7 @@ pub struct Findings {
     pub over_model_limit: usize,
     /// Verdicts other than `needs_review` that the provider never gave for that incident.
     pub unfounded: usize,
+    pub slowest_switchover: Duration,
     context: String,
 }
 
@@ -32,6 +35,7 @@ impl Findings {
             + self.over_valve
             + self.over_model_limit
             + self.unfounded
+            + usize::from(self.slowest_switchover > SWITCHOVER)
     }
 }
 
@@ -39,12 +43,13 @@ impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave\n  {}",
+            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave; back {:.1?} after a switchover at worst\n  {}",
             self.lost,
             self.double_verdicts,
             self.over_valve,
             self.over_model_limit,
             self.unfounded,
+            self.slowest_switchover,
             self.context
         )
     }
@@ -84,7 +89,7 @@ pub async fn check(world: &World) -> Findings {
     let failed: Vec<String> = db
         .scalar(
             "SELECT ARRAY(SELECT E'\n    after ' || string_agg(a.outcome || ' (' || left(a.error, 24) || ')', ', ' ORDER BY a.lease)
-                          FROM triage.verdicts v JOIN triage.attempts a USING (incident_id)
+                          FROM triage.verdicts v JOIN triage.calls a USING (incident_id)
                           WHERE v.source = 'failure' GROUP BY incident_id)",
         )
         .await;
@@ -97,6 +102,7 @@ pub async fn check(world: &World) -> Findings {
             .iter()
             .filter(|verdict| !given.contains(*verdict))
             .count(),
+        slowest_switchover: world.slowest_switchover,
         context: format!(
             "{} incidents, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
             world.accepted,
@@ -104,8 +110,7 @@ pub async fn check(world: &World) -> Findings {
             world.took,
             all.len(),
             apart.len(),
-            db.count("triage.attempts WHERE outcome = 'lease_lost'")
-                .await,
+            db.count("triage.calls WHERE outcome = 'lease_lost'").await,
             failed.len(),
             failed.concat(),
         ),

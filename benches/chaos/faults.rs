@@ -23,6 +23,7 @@ enum Fault {
     Freeze,
     RestartDatabase,
     CrashDatabase,
+    Switchover,
     CutConnections,
     StallConnections,
     TurnValve,
@@ -74,13 +75,9 @@ impl World {
                 .unwrap();
                 sleep(self.millis(0, 1000)).await;
                 block_in_place(|| self.server.postgres.resume()).unwrap();
-                // Our own pool finds out about its dead connections once they have been idle.
-                sleep(Duration::from_millis(1100)).await;
-                until("the database is back", async || {
-                    self.rig.db.store.queues().await.is_ok()
-                })
-                .await;
+                self.until_writable().await;
             }
+            Fault::Switchover => self.switch_over().await,
             Fault::CutConnections => self.seats.iter().for_each(|seat| seat.relay.cut()),
             Fault::StallConnections => {
                 self.seats[seat].relay.stall(true);
@@ -134,6 +131,33 @@ impl World {
                 .await
             }
         }
+    }
+
+    /// The old primary comes back as a standby, and stays up, some seconds before the address moves.
+    async fn switch_over(&mut self) {
+        let new = block_in_place(|| self.server.copy(&[]));
+        let old = std::mem::replace(&mut self.server, new);
+        block_in_place(|| old.resume_as_standby());
+        sleep(Duration::from_secs(6)).await;
+        let relays = self.seats.iter().map(|seat| &seat.relay);
+        (relays.chain([&self.address])).for_each(|relay| relay.move_to(self.server.port()));
+        let moved = Instant::now();
+        self.until_writable().await;
+        let listeners = "pg_stat_activity WHERE query LIKE 'LISTEN%'";
+        let seen = "triage.queue_state WHERE reaped_at > pg_postmaster_start_time()";
+        until("every worker is on the new primary", async || {
+            self.rig.db.count(listeners).await >= self.seats.len() as i64
+                && self.rig.db.count(seen).await == QUEUES.len() as i64
+        })
+        .await;
+        self.slowest_switchover = self.slowest_switchover.max(moved.elapsed());
+    }
+
+    async fn until_writable(&self) {
+        // Our own pool finds out about its dead connections once they have been idle.
+        sleep(Duration::from_millis(1100)).await;
+        let writing = async || self.rig.db.store.clear_worker_fault("").await.is_ok();
+        until("the database is back", writing).await;
     }
 
     /// Starts a new worker in the seat, and returns the old one.

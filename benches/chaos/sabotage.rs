@@ -8,26 +8,26 @@ pub enum Sabotage {
     Valve,
 }
 
-/// Brings back the leases that a late outcome names, so that it is taken like any other.
+/// Brings back the leases that a late report names, so that it is taken like any other.
 const REVIVE: &str = "
-    DELETE FROM triage.waiting WHERE incident_id IN (SELECT a.incident_id FROM lost a JOIN unnest(outcomes) o USING (lease));
+    DELETE FROM triage.waiting WHERE incident_id IN (SELECT a.incident_id FROM lost a JOIN unnest(reports) o USING (lease));
     INSERT INTO triage.running OVERRIDING SYSTEM VALUE
     SELECT a.lease, a.incident_id, a.tenant, a.queue, a.model, a.worker, NULL, 0, a.started_at, at, 0, 0, 0
-    FROM lost a JOIN unnest(outcomes) o USING (lease) ON CONFLICT DO NOTHING;
-    RETURN QUERY";
+    FROM lost a JOIN unnest(reports) o USING (lease) ON CONFLICT DO NOTHING;
+    WITH deleted AS";
 
 impl Sabotage {
     pub async fn apply(self, db: &TestDb) {
         let (function, guard, instead) = match self {
             Self::Fence => {
                 db.execute(
-                    "CREATE INDEX ON triage.attempts (lease) WHERE outcome = 'lease_lost';
-                     CREATE VIEW lost AS SELECT * FROM triage.attempts WHERE outcome = 'lease_lost'",
+                    "CREATE INDEX ON triage.calls (lease) WHERE outcome = 'lease_lost';
+                     CREATE VIEW lost AS SELECT * FROM triage.calls WHERE outcome = 'lease_lost'",
                 )
                 .await;
-                ("end_leases", "RETURN QUERY", REVIVE)
+                ("end_leases", "WITH deleted AS", REVIVE)
             }
-            Self::Valve => ("claim", "q.concurrency - flight.in_queue", "1000"),
+            Self::Valve => ("measure_room", "q.concurrency", "1000"),
         };
         let source: String = db
             .scalar(&format!(

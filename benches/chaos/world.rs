@@ -8,9 +8,13 @@ use std::{
 use rand::{SeedableRng, rngs::StdRng};
 use tempfile::TempDir;
 use tokio::time::sleep;
-use triage_operator::{api::Period, simulator::provider::Behaviour, store::Store};
+use triage_operator::{
+    api::Period,
+    simulator::provider::Behaviour,
+    store::{Database, Store},
+};
 
-use crate::support::{Process, Relay, Rig, Server, recorded};
+use crate::support::{Process, Relay, Rig, Server, TestDb, recorded};
 
 pub const QUEUES: [&str; 3] = ["backlog", "default", "urgent"];
 pub const MODEL_AT_ONCE: u32 = 160;
@@ -29,6 +33,8 @@ pub struct Seat {
 
 pub struct World {
     pub server: Server,
+    /// The way of the rig and of the application to whichever server is the primary.
+    pub address: Relay,
     pub rig: Rig,
     pub dice: StdRng,
     pub seats: Vec<Seat>,
@@ -40,6 +46,8 @@ pub struct World {
     pub valves: Vec<(Instant, &'static str, u32)>,
     /// The seat, and from when to when its worker was dead or frozen.
     pub absences: Vec<(String, Instant, Instant)>,
+    /// From the move of the address until every queue worked again.
+    pub slowest_switchover: Duration,
     pub took: Duration,
 }
 
@@ -50,7 +58,10 @@ pub fn healthy() -> Behaviour {
 impl World {
     pub async fn start(seed: u64) -> Self {
         let server = Server::start(&[]);
-        let mut rig = Rig::new(server.database().await, Behaviour { seed, ..healthy() }).await;
+        let address = Relay::start(&server.database().await.url).await;
+        let url = address.url.clone();
+        let store = Store::for_service(Database::at(&url), 8, Duration::from_secs(120)).unwrap();
+        let mut rig = Rig::new(TestDb { url, store }, Behaviour { seed, ..healthy() }).await;
         rig.change_model(|model| {
             model.limits.concurrency = Some(MODEL_AT_ONCE);
             model.limits.requests_per_minute = Some(MODEL_PER_MINUTE);
@@ -64,11 +75,13 @@ impl World {
                 spec.retry.backoff = Period::millis(100);
                 spec.emergency_stop.probe_after = Period::millis(300);
                 spec.polling.busy = Period::millis(500);
+                spec.polling.idle = Period::secs(5);
             })
             .await;
         }
         let mut world = Self {
             server,
+            address,
             rig,
             dice: StdRng::seed_from_u64(seed),
             seats: Vec::new(),
@@ -77,6 +90,7 @@ impl World {
             faults: BTreeMap::new(),
             valves: Vec::new(),
             absences: Vec::new(),
+            slowest_switchover: Duration::ZERO,
             took: Duration::ZERO,
         };
         for queue in QUEUES {
@@ -111,6 +125,7 @@ impl World {
         let began = Instant::now();
         for seat in 0..WORKERS {
             let relay = Relay::start(&self.rig.db.url).await;
+            relay.move_to(self.server.port());
             self.seats.push(Seat {
                 process: self.start_worker(seat, &relay),
                 relay,

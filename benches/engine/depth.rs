@@ -61,7 +61,35 @@ pub async fn depth(options: &Options) -> Vec<Row> {
             large_cost <= 3.0 * small_cost,
         ));
     }
+    rows.push(not_yet_due(&server, options.runs).await);
     rows
+}
+
+/// The due incidents are one tenant's, so that every claim has to get past all the others.
+async fn not_yet_due(server: &Server, runs: usize) -> Row {
+    let mut rates = [Vec::new(), Vec::new()];
+    for _ in 0..runs {
+        for (rates, later) in rates.iter_mut().zip([0, 100_000]) {
+            let rig = rig(server).await;
+            rig.flood("default", 10_000, later).await;
+            let put_off =
+                "UPDATE triage.waiting SET state = 'scheduled', due_at = now() + interval '1 day'";
+            rig.db.execute(put_off).await;
+            rig.flood("default", 1, SMALL).await;
+            rig.db.execute("VACUUM ANALYZE").await;
+            rates.push(measure(&rig).await.0);
+        }
+    }
+    let [without, with] = rates.map(median);
+    Row::judged(
+        "100,000 not yet due, over 10,000 tenants",
+        format!(
+            "{:.2} of the rate with none ({with:.0} and {without:.0} a second)",
+            with / without
+        ),
+        "≥ 0.7",
+        with >= 0.7 * without,
+    )
 }
 
 /// Incidents a second, and the milliseconds that a sample takes.

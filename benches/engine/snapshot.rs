@@ -67,7 +67,7 @@ async fn hold(per_second: u32) -> (i64, f64) {
     }
     let wait = rig.db.scalar(
         "SELECT percentile_cont(0.95) WITHIN GROUP (ORDER BY date_part('epoch', started_at - created_at))
-         FROM (SELECT incident_id, started_at FROM triage.attempts UNION ALL SELECT incident_id, started_at FROM triage.running) starts
+         FROM (SELECT incident_id, started_at FROM triage.calls UNION ALL SELECT incident_id, started_at FROM triage.running) starts
          JOIN triage.incidents ON id = incident_id WHERE started_at > now() - interval '1 minute'",
     );
     (most_due, wait.await)

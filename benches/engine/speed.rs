@@ -63,8 +63,8 @@ pub async fn speed(options: &Options) -> Result<Vec<Row>> {
         rows.push(Row::judged(
             "Beside pgqueuer",
             measured,
-            "≥ 2 times",
-            ours >= 2.0 * theirs,
+            "≥ 3 times",
+            ours >= 3.0 * theirs,
         ));
     }
     Ok(rows)

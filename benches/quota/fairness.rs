@@ -29,10 +29,10 @@ pub async fn fairness() -> Vec<Row> {
     for _ in 0..TRIES {
         let id = rig.db.enqueue("default", "newcomer", 1).await[0];
         let committed: String = rig.db.scalar("SELECT clock_timestamp()::text").await;
-        let attempt = format!("triage.attempts WHERE incident_id = {id}");
+        let attempt = format!("triage.calls WHERE incident_id = {id}");
         until("it is decided", async || rig.db.count(&attempt).await > 0).await;
         let before = format!(
-            "(SELECT started_at FROM triage.attempts UNION ALL SELECT started_at FROM triage.running) starts
+            "(SELECT started_at FROM triage.calls UNION ALL SELECT started_at FROM triage.running) starts
              WHERE started_at > '{committed}' AND started_at < (SELECT started_at FROM {attempt})"
         );
         overtaken += usize::from(rig.db.count(&before).await > 0);

@@ -1,4 +1,4 @@
-//! How much of a valve or quota is used, and how many calls are refused.
+//! How much of a valve or quota is used, and how many calls are throttled.
 
 mod chart;
 mod fairness;
@@ -61,11 +61,11 @@ fn row(scenario: &Scenario, figures: &Figures) -> Row {
         failed,
         ..
     } = *figures;
-    let mut measured = format!("{used:.1}% used, {refused:.2}% refused, {failed} failed");
+    let mut measured = format!("{used:.1}% used, {refused:.2}% throttled, {failed} failed");
     let Some((least_used, most_refused)) = scenario.target else {
         return Row::reported(&scenario.name, measured);
     };
-    let mut target = format!("≥ {least_used}% used, ≤ {most_refused}% refused");
+    let mut target = format!("≥ {least_used}% used, ≤ {most_refused}% throttled");
     let mut met = used >= least_used && refused <= most_refused;
     if scenario.limit_changes {
         let (down, up) = (

@@ -25,7 +25,7 @@ pub struct Scenario {
     pub limit_changes: bool,
     /// A queue of higher priority gets an incident now and then.
     pub live_trickle: bool,
-    /// The least percentage used and the most refused.
+    /// The least percentage used and the most throttled.
     pub target: Option<(f64, f64)>,
 }
 
@@ -69,7 +69,7 @@ pub fn all() -> Vec<Scenario> {
     for limit in [at_once, requests, tokens] {
         all.push(Scenario {
             declared: true,
-            target: Some((95.0, 0.5)),
+            target: Some((97.0, 0.5)),
             ..named(limit, "declared")
         });
     }
@@ -77,7 +77,7 @@ pub fn all() -> Vec<Scenario> {
     all.push(named(requests, "learned"));
     all.push(Scenario {
         refusals_count: true,
-        ..named(requests, "learned, refusals count")
+        ..named(requests, "learned, throttled calls count")
     });
     all.push(Scenario {
         advertised: true,

@@ -149,7 +149,7 @@ pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: boo
         live_wait: quantile(waits, 0.95),
     };
     eprintln!(
-        "{}, seed {seed}: {:.1}% used, {:.2}% refused",
+        "{}, seed {seed}: {:.1}% used, {:.2}% throttled",
         scenario.name, figures.used, figures.refused
     );
     figures

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, io};
 
 use super::scanner::{Scan, Scanner};
 use super::window::Window;
-use super::{KEPT_BYTES, MAX_DOCUMENT_BYTES, envelope, mend, salvage};
+use super::{KEPT_BYTES, MAX_DOCUMENT_BYTES, envelope, storable, torn_line};
 
 const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 const RECORD_SEPARATOR: u8 = 0x1e;
@@ -201,8 +201,8 @@ impl<'a> Frames<'a> {
     /// Reports the start of a line, and leaves any whole objects at its end to be read next.
     fn damaged_line(&mut self, reason: String, end: usize, sound_until: usize) {
         let line = &self.window.bytes()[..end];
-        match salvage::whole_tail(line, sound_until) {
-            Some(tail) if salvage::is_log_prefix(&line[..tail]) => self.window.consume(tail),
+        match torn_line::whole_tail(line, sound_until) {
+            Some(tail) if torn_line::is_log_prefix(&line[..tail]) => self.window.consume(tail),
             tail => self.report(reason, tail.unwrap_or(end)),
         }
     }
@@ -213,7 +213,7 @@ impl<'a> Frames<'a> {
     }
 
     fn report(&mut self, reason: String, bytes: usize) {
-        let text = mend::first_part(self.window.bytes()[..bytes].trim_ascii_end(), KEPT_BYTES);
+        let text = storable::first_part(self.window.bytes()[..bytes].trim_ascii_end(), KEPT_BYTES);
         self.ready.push_back((
             self.window.line,
             Frame::Damaged {

@@ -6,18 +6,18 @@ mod fields;
 mod formats;
 mod frames;
 pub mod grouping;
-mod mend;
 mod reader;
-mod salvage;
 mod scanner;
+mod storable;
 mod tenant;
 mod time;
+mod torn_line;
 mod window;
 
 pub use digest::Digest;
-pub use mend::is_deeper_than;
 pub use reader::{Content, Found, Reader, Record};
 pub use scanner::whole_object;
+pub use storable::is_deeper_than;
 pub use tenant::Tenant;
 
 use crate::incident::Alert;

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::frames::{Frame, Frames};
 use super::window::Window;
 use super::{
-    Digest, KEPT_BYTES, MAX_ALERT_BYTES, MAX_DEPTH, Tenant, digest, envelope, formats, mend, tenant,
+    Digest, KEPT_BYTES, MAX_ALERT_BYTES, MAX_DEPTH, Tenant, digest, envelope, formats, storable,
+    tenant,
 };
 use crate::incident::Alert;
 
@@ -87,7 +88,7 @@ impl<'a> Reader<'a> {
         if json.len() > MAX_ALERT_BYTES {
             return self.oversized(&json, too_large(json.len()));
         }
-        if mend::is_deeper_than(&json, MAX_DEPTH) {
+        if storable::is_deeper_than(&json, MAX_DEPTH) {
             return self.oversized(
                 &json,
                 format!("nested deeper than the limit of {MAX_DEPTH} levels"),
@@ -105,7 +106,7 @@ impl<'a> Reader<'a> {
             },
             Err(error) => Content::Unreadable {
                 reason: format!("invalid JSON: {error}"),
-                text: mend::first_part(json.as_bytes(), KEPT_BYTES),
+                text: storable::first_part(json.as_bytes(), KEPT_BYTES),
             },
         }
     }
@@ -113,14 +114,14 @@ impl<'a> Reader<'a> {
     fn oversized(&self, text: &str, reason: String) -> Content {
         let mut outlines = [usize::MAX, KEPT_BYTES]
             .into_iter()
-            .map(|largest| mend::outline(text, largest));
+            .map(|largest| storable::outline(text, largest));
         let outline = outlines.find(|outline| outline.len() <= MAX_ALERT_BYTES);
         let value = outline
             .and_then(|outline| serde_json::from_str(&outline).ok())
             .unwrap_or_default();
         let summary = formats::recognise(&value)
             .unwrap_or_else(|| formats::Summary::untitled("Oversized alert"));
-        let payload = json!({ "oversized": reason, "first_part": mend::first_part(text.as_bytes(), KEPT_BYTES) });
+        let payload = json!({ "oversized": reason, "first_part": storable::first_part(text.as_bytes(), KEPT_BYTES) });
         let digest = digest::of_bytes(text.as_bytes());
         let found = Found::new(summary, payload.to_string(), digest, self.tenant(text));
         Content::Oversized { found, reason }

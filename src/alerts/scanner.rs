@@ -1,6 +1,6 @@
 //! Finds where one JSON object ends, and copies it in a form that Postgres accepts.
 
-use super::{MAX_DEPTH, mend};
+use super::{MAX_DEPTH, storable};
 
 /// Lines that only ever open brackets would each be scanned to the end of the input.
 const DEPTH_AT_LINE_END: usize = MAX_DEPTH + 8;
@@ -128,7 +128,7 @@ impl Scanner {
             self.copy.push(byte);
             return Ok(1);
         }
-        if !mend::is_storable_word(word) {
+        if !storable::is_storable_word(word) {
             if !str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok()) {
                 return Err("expected a value, found a word without quotes");
             }
@@ -155,7 +155,7 @@ impl Scanner {
             b'"' => {
                 if self.text_is_odd {
                     let text = self.copy.split_off(self.token_start);
-                    mend::text(&text, &mut self.copy);
+                    storable::text(&text, &mut self.copy);
                 }
                 self.token = Token::Between;
             }

@@ -8,6 +8,7 @@ mod model;
 mod moment;
 mod queue;
 mod reference;
+mod share;
 mod status;
 
 pub use duration::Period;
@@ -16,6 +17,7 @@ pub use manifests::{ManifestError, Manifests};
 pub use model::*;
 pub use moment::parse_moment;
 pub use queue::*;
+pub use share::parse_share;
 pub use status::*;
 
 pub const GROUP: &str = "triagequeue.dev";

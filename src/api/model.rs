@@ -32,7 +32,7 @@ pub struct TriageModelSpec {
     /// The API that the endpoint speaks. `OpenAI` covers compatible servers too.
     #[serde(default)]
     pub api: Dialect,
-    /// Where the API is, such as `https://api.openai.com/v1`. It cannot hold a user or password.
+    /// Where the API is, such as `https://api.openai.com/v1`. It cannot contain a user or password.
     #[garde(length(max = 2048))]
     #[schemars(extend("x-kubernetes-validations" = [Rule::new(r"self.matches('^https?://[^/@?#\\s]+([/?][^#\\s]*)?$')")
         .message("must be an http or https URL without a user, password or fragment")]))]
@@ -40,11 +40,11 @@ pub struct TriageModelSpec {
     /// The provider's name for the model; on Azure, the deployment.
     #[garde(length(min = 1, max = 256))]
     pub model: String,
-    /// The Secret that holds the API key. Workers mount it and reread it when it changes.
+    /// The Secret with the API key. Workers mount it and reread it when it changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[garde(dive)]
     pub api_key_secret_ref: Option<SecretKeyRef>,
-    /// The provider's limits, which hold over all queues and pods. What is not declared is learned.
+    /// The provider's limits, which apply over all queues and pods. What is not declared is learned.
     #[serde(default)]
     #[garde(dive)]
     pub limits: Limits,
@@ -87,7 +87,7 @@ pub struct SecretKeyRef {
     /// The Secret's name, in this namespace.
     #[garde(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub name: String,
-    /// The entry of the Secret that holds the key.
+    /// The entry of the Secret that has the key.
     #[serde(default = "default_secret_key")]
     #[garde(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
     pub key: String,

@@ -1,7 +1,7 @@
 //! Points in time as people type them.
 
 use anyhow::{Result, anyhow};
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Utc};
 
 /// Reads `2h` (ago), `2026-01-31` (UTC) or an RFC 3339 time.
 pub fn parse_moment(text: &str) -> Result<DateTime<Utc>> {
@@ -18,7 +18,9 @@ pub fn parse_moment(text: &str) -> Result<DateTime<Utc>> {
                 .and_utc(),
         )
     };
-    text.parse().ok().or_else(day).or_else(ago).ok_or_else(|| {
+    let moment = text.parse().ok().or_else(day).or_else(ago);
+    // Postgres has no times as early as the earliest that can be written.
+    moment.filter(|at| at.year() > 0).ok_or_else(|| {
         anyhow!(
             "expected a time ago such as 2h, a date such as 2026-01-31, or 2026-01-31T08:00:00Z"
         )

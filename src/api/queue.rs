@@ -129,12 +129,12 @@ settings! {
 
 settings! {
     Batch {
-        /// The most incidents in one batch, and in one claim.
+        /// The most calls in one batch, and in one claim.
         #[garde(range(min = 1, max = 1000))]
         size: u32 = 10,
         /// `Rolling` opens the next batch at once. `Barrier` waits for the whole batch, then sleeps `polling.busy`.
         mode: BatchMode = BatchMode::Rolling,
-        /// An incident that takes longer is cut off and retried. Waiting for quota does not count.
+        /// A call that takes longer is cut off and retried. Waiting for quota does not count.
         #[schemars(extend("x-kubernetes-validations" = [between("10ms", "10m")]))]
         item_timeout: Period = Period::secs(60),
         /// A batch starts no new incident after this long. What it did not start is no failure.
@@ -217,7 +217,7 @@ fn one_hour() -> Period {
 
 settings! {
     PromptSettings {
-        /// `Single` asks once. `VerdictThenRationale` asks twice in one slot, each call counted against the rate limits.
+        /// `Single` asks once. `VerdictThenRationale` asks twice, and each call waits its turn.
         calls: Calls = Calls::Single,
         /// Added to the built-in instructions, for every tenant.
         #[garde(length(max = 32_768))]
@@ -232,7 +232,7 @@ settings! {
         /// The fewest pods. With 0, an idle queue has none and one waiting incident wakes a pod.
         #[garde(range(min = 0, max = 1000))]
         min_replicas: u32 = 1,
-        /// The most pods. The valve and the model's limits may hold the number lower.
+        /// The most pods. The valve and the model's limits may keep the number lower.
         #[garde(range(min = 1, max = 1000))]
         max_replicas: u32 = 16,
         /// Pods double while PWQD, the due incidents per pod, stays above this.
@@ -247,7 +247,7 @@ settings! {
         /// How long PWQD must stay calm before pods start to go.
         #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
         hold: Period = Period::secs(60),
-        /// After the hold, pods halve in this time.
+        /// After that, pods halve in this time.
         #[schemars(extend("x-kubernetes-validations" = [between("10ms", "24h")]))]
         half_life: Period = Period::secs(60),
     }

@@ -1,7 +1,7 @@
 //! `triage adopt`
 
 use super::database::Source;
-use crate::store::Owner;
+use crate::{database::owner_in_words, store::Owner};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("owner").required(true))]
@@ -22,6 +22,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .as_deref()
         .map_or_else(Owner::local, Owner::namespace);
     let moved = args.database.open().await?.adopt(&owner).await?;
+    let owner = owner_in_words(owner.as_namespace());
     println!("{moved} queues and models now belong to {owner}.");
     Ok(())
 }

@@ -1,12 +1,15 @@
 //! The database that a command uses: one that is given, or the one in a data folder.
 
 use std::{
+    fs::Permissions,
     ops::Deref,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Result, bail, ensure};
+use tempfile::TempDir;
 
 use super::common::shutdown_signal;
 use crate::{
@@ -29,6 +32,7 @@ pub struct Source {
 pub struct Opened {
     store: Store,
     _postgres: Option<Arc<Mutex<Option<Postgres>>>>,
+    _temporary: Option<TempDir>,
 }
 
 impl Source {
@@ -61,6 +65,25 @@ impl Source {
         Ok(Opened {
             store,
             _postgres: postgres,
+            _temporary: None,
+        })
+    }
+
+    /// Given no database, starts one that is removed afterwards.
+    pub async fn open_or_temporary(&self) -> Result<Opened> {
+        if self.is_given() {
+            return self.open().await;
+        }
+        // Under root, Postgres runs as another user, who has to pass through it.
+        let open = Permissions::from_mode(0o755);
+        let folder = tempfile::Builder::new().permissions(open).tempdir()?;
+        let postgres = Postgres::start(folder.path(), &["fsync=off"])?;
+        let store = Store::open(Database::at(&postgres.url()?), CONNECTIONS)?;
+        store.migrate().await?;
+        Ok(Opened {
+            store,
+            _postgres: Some(Arc::new(Mutex::new(Some(postgres)))),
+            _temporary: Some(folder),
         })
     }
 

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
-use super::common::{Output, endpoint, print_json, read_manifests};
+use super::common::{Output, endpoint, print_json, read_manifests, shutdown_signal};
 use super::database::Source;
 use crate::api::{Manifests, TriageQueueSpec};
-use crate::eval::{self, Candidate, Case, Comparison, Report, Thresholds};
+use crate::eval::{self, Candidate, Case, Comparison, Report, Run, Thresholds};
 use crate::llm::{self, Client};
+use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,15 +72,25 @@ pub async fn run(args: Args) -> Result<()> {
     let other = (!args.against.is_empty())
         .then(|| args.candidate(&args.against))
         .transpose()?;
-    let candidates = std::iter::once(&this).chain(&other);
-    let max_input_tokens = candidates
-        .map(|candidate| candidate.model.max_input_tokens)
-        .fold(0, u32::max);
-    let cases = args.cases(max_input_tokens).await?;
+    let from_file = args.read_file()?;
+    ensure!(
+        from_file.is_some() || args.database.is_given(),
+        "--from-analysts needs a database: set DATABASE_URL, or pass --database-url or --data-dir"
+    );
+    let interrupted = shutdown_signal()?;
+    let store = args.database.open_or_temporary().await?;
+    let cases = match from_file {
+        Some(cases) => cases,
+        None => {
+            let limit = args.limit.unwrap_or(500);
+            eval::analyst_cases(&store, args.tenant.as_deref(), limit).await?
+        }
+    };
 
-    let report = args.score(&this, &cases).await?;
+    let score = async |candidate| args.score(&store, candidate, &cases, &interrupted).await;
+    let report = score(&this).await?;
     let against = match &other {
-        Some(other) => Some(args.score(other, &cases).await.context("--against")?),
+        Some(other) => Some(score(other).await.context("--against")?),
         None => None,
     };
     let breaches = args.thresholds.breaches(&report.scores);
@@ -117,16 +129,9 @@ impl Args {
         })
     }
 
-    async fn cases(&self, max_input_tokens: u32) -> Result<Vec<Case>> {
+    fn read_file(&self) -> Result<Option<Vec<Case>>> {
         let Some(path) = &self.file else {
-            let store = self.database.open().await?;
-            return eval::analyst_cases(
-                &store,
-                self.tenant.as_deref(),
-                self.limit.unwrap_or(500),
-                max_input_tokens,
-            )
-            .await;
+            return Ok(None);
         };
         let read = || {
             if path == Path::new("-") {
@@ -137,19 +142,27 @@ impl Args {
         };
         let mut cases = read().with_context(|| path.display().to_string())?;
         cases.truncate(self.limit.map_or(usize::MAX, |limit| limit as usize));
-        Ok(cases)
+        Ok(Some(cases))
     }
 
-    async fn score(&self, candidate: &Candidate, cases: &[Case]) -> Result<Report> {
+    async fn score(
+        &self,
+        store: &Store,
+        candidate: &Candidate,
+        cases: &[Case],
+        interrupted: &CancellationToken,
+    ) -> Result<Report> {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} incidents, {eta} left")?;
         let progress = ProgressBar::new(cases.len() as u64).with_style(style);
         progress.tick();
-        let concurrency = self
-            .concurrency
-            .unwrap_or(candidate.queue.valve.concurrency);
-        let judged = candidate
-            .judge(cases, concurrency, || progress.inc(1))
-            .await;
+        let run = Run {
+            store,
+            candidate,
+            concurrency: (self.concurrency).unwrap_or(candidate.queue.valve.concurrency),
+            progress: &|decided| progress.set_position(decided),
+            interrupted,
+        };
+        let judged = run.judge(cases).await;
         progress.finish_and_clear();
         Ok(Report::new(&candidate.model.model, judged?))
     }

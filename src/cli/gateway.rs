@@ -45,33 +45,42 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let shutdown = shutdown_signal()?;
     let readiness = args.telemetry.serve().await?;
-    let database = Database {
-        statement_timeout: Some(STATEMENT_TIMEOUT),
-        ..args.database
-    };
-    let store = Store::open(database, CONNECTIONS)?;
+    let store = Store::for_service(args.database, CONNECTIONS, STATEMENT_TIMEOUT)?;
     let valves = match args.namespace {
         Some(namespace) => Valves::cluster(kube::Client::try_default().await?, &namespace),
         None => Valves::local(store.clone()),
     };
-    let Some(migrated) = shutdown.run_until_cancelled(migrate(&store)).await else {
+    // Behind an unfit pooler it listens all the same, so that senders get a 503 that says why.
+    let may_listen = |error: &store::Error| matches!(error, store::Error::Pooler);
+    let Some(migrated) = (shutdown.run_until_cancelled(migrate(&store, may_listen))).await else {
         return Ok(());
     };
-    migrated?;
+    let migrated = migrated?;
 
     let listener = (TcpListener::bind(args.listen).await)
         .with_context(|| format!("cannot listen on {}", args.listen))?;
     tracing::info!(address = %listener.local_addr()?, "serving the API and the console");
-    // It stays ready through a database outage: a 503 tells a sender more than a refused connection.
-    readiness.set(true);
-    gateway::serve(listener, store, valves, args.config, shutdown).await
+    let getting_ready = async {
+        if !migrated {
+            migrate(&store, |_| false).await?;
+        }
+        // It stays ready through a database outage: a 503 tells a sender more than a connection that fails.
+        readiness.set(true);
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = getting_ready => ended,
+        ended = gateway::serve(listener, store.clone(), valves, args.config, shutdown) => ended,
+    }
 }
 
-/// Waits for a database, or a Secret with its URL, that is not there yet.
-async fn migrate(store: &Store) -> store::Result<()> {
+/// Waits for a database, or a Secret with its URL, that is not there yet. False if it met an error to `give_up` on.
+async fn migrate(store: &Store, give_up: impl Fn(&store::Error) -> bool) -> store::Result<bool> {
     loop {
         match store.migrate().await {
-            result @ (Ok(()) | Err(store::Error::BinaryTooOld { .. })) => return result,
+            Ok(()) => return Ok(true),
+            Err(error @ store::Error::BinaryTooOld(_)) => return Err(error),
+            Err(error) if give_up(&error) => return Ok(false),
             Err(error) => tracing::warn!(%error, "waiting for the database"),
         }
         tokio::time::sleep(MIGRATE_AGAIN).await;

@@ -52,11 +52,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         template,
         max_worker_connections: args.max_worker_connections,
     };
-    let database = Database {
-        statement_timeout: Some(operator::STATEMENT_TIMEOUT),
-        ..args.database
-    };
-    let store = Store::open(database, operator::POOL_SIZE)?;
+    let store = Store::for_service(
+        args.database,
+        operator::POOL_SIZE,
+        operator::STATEMENT_TIMEOUT,
+    )?;
     let cluster = kube::Config::infer()
         .await
         .context("cannot find a cluster")?;

@@ -23,11 +23,13 @@ use crate::{
     api::Manifests,
     gateway,
     llm::{self, ApiKey, Endpoint},
-    local::{self, Postgres, Supervisor, rehearsal},
+    local::{self, Postgres, Supervisor, simulated},
+    records::Filter,
     simulator::provider::{Behaviour, Simulator},
-    store::{Database, Store, review::Filter},
+    store::{Database, Store},
     telemetry::Telemetry,
     valves::Valves,
+    worker::Model,
 };
 
 const CONNECTIONS: u32 = 8;
@@ -77,22 +79,18 @@ pub async fn run(args: Args) -> Result<()> {
     check_files(&args)?;
     if args.simulate {
         for model in manifests.models.values_mut() {
-            model.model = rehearsal::SIMULATED_MODEL.into();
+            model.model = simulated::SIMULATED_MODEL.into();
         }
     }
     let simulator = start_simulator(&args).await?;
-    let endpoints = endpoints(&manifests, simulator.as_ref())?;
+    let models = models(&manifests, simulator.as_ref())?;
     let shutdown = shutdown_signal()?;
     let readiness = args.telemetry.serve().await?;
 
     let (database, _postgres) = database(&args)?;
-    let database = Database {
-        statement_timeout: Some(STATEMENT_TIMEOUT),
-        ..database
-    };
-    let store = Store::open(database, CONNECTIONS)?;
+    let store = Store::for_service(database, CONNECTIONS, STATEMENT_TIMEOUT)?;
     store.migrate().await?;
-    rehearsal::check(&store, &manifests, args.simulate).await?;
+    simulated::check(&store, &manifests, args.simulate).await?;
     local::apply(&store, &manifests).await?;
     readiness.set(true);
 
@@ -110,7 +108,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let working = async {
         let _ends_the_rest = stop.drop_guard_ref();
-        Supervisor::new(store.clone(), &manifests, &endpoints)
+        Supervisor::new(store.clone(), &manifests, &models)
             .run(&may_end, &stop)
             .await
     };
@@ -161,15 +159,12 @@ async fn start_simulator(args: &Args) -> Result<Option<Simulator>> {
         .map(Some)
 }
 
-fn endpoints(
-    manifests: &Manifests,
-    simulator: Option<&Simulator>,
-) -> Result<BTreeMap<String, Endpoint>> {
+fn models(manifests: &Manifests, simulator: Option<&Simulator>) -> Result<BTreeMap<String, Model>> {
     ensure!(
         !manifests.queues.is_empty(),
         "the manifests hold no TriageQueue"
     );
-    let mut endpoints = BTreeMap::new();
+    let mut models = BTreeMap::new();
     for (queue, spec) in &manifests.queues {
         let name = &spec.model_ref.name;
         let model = manifests.models.get(name).with_context(|| {
@@ -193,9 +188,9 @@ fn endpoints(
             },
             None => endpoint(manifests, model).with_context(|| format!("TriageModel {name:?}"))?,
         };
-        endpoints.insert(name.clone(), endpoint);
+        models.insert(name.clone(), Model::new(name, endpoint)?);
     }
-    Ok(endpoints)
+    Ok(models)
 }
 
 fn database(args: &Args) -> Result<(Database, Option<Postgres>)> {

@@ -1,9 +1,10 @@
 //! `triage status`
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::common::{Output, print_json, print_table, printable, rough};
 use super::database::Source;
+use crate::status::{ModelStatus, QueueStatus};
 use crate::store::{ModelSample, QueueSample};
 
 #[derive(clap::Args)]
@@ -23,8 +24,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let held = store.held_tenants().await?;
     if args.output == Output::Json {
         return print_json(&json!({
-            "queues": queues.iter().map(queue_json).collect::<Vec<_>>(),
-            "models": models.iter().map(model_json).collect::<Vec<_>>(),
+            "queues": queues.iter().map(QueueStatus::from).collect::<Vec<_>>(),
+            "models": models.iter().map(ModelStatus::from).collect::<Vec<_>>(),
             "held_tenants": held,
         }));
     }
@@ -89,39 +90,4 @@ fn model_row(model: &ModelSample) -> [String; 4] {
         model.tokens_today.to_string(),
         model.limit_in_force(),
     ]
-}
-
-fn queue_json(sample: &QueueSample) -> Value {
-    json!({
-        "name": sample.queue.name,
-        "model": sample.queue.spec.model_ref.name,
-        "state": sample.state(),
-        "paused": sample.paused,
-        "hold": sample.queue.hold.as_ref().filter(|hold| hold.in_force(sample.at)),
-        "waiting": sample.waiting,
-        "due": sample.due,
-        "estimated": sample.estimated,
-        "oldest_wait_seconds": sample.oldest_wait().map(|wait| wait.as_secs()),
-        "in_flight": sample.in_flight,
-        "valve": sample.queue.spec.valve.concurrency,
-        "replicas": sample.replicas,
-        "verdicts_per_minute": sample.verdicts_per_minute,
-        "drain_seconds": sample.time_to_drain().map(|time| time.as_secs()),
-        "decided": sample.verdicts_total,
-        "limited_by": sample.bottleneck(),
-        "message": sample.explain(),
-    })
-}
-
-fn model_json(model: &ModelSample) -> Value {
-    json!({
-        "name": model.row.name,
-        "in_flight": model.in_flight,
-        "tokens_today": model.tokens_today,
-        "limit": model.limit_in_force(),
-        "learned_concurrency": model.learned_concurrency,
-        "requests_per_minute": model.requests_per_minute,
-        "tokens_per_minute": model.tokens_per_minute,
-        "throttled": model.throttled,
-    })
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::common::{Output, print_json, print_table, printable, rough};
 use super::database::Source;
 use crate::ingest::{self, Estimate};
-use crate::store::{Store, intake::IntakeError};
+use crate::{database::IntakeError, store::Store};
 
 /// A note goes into every prompt of its tenant, where it takes room from the evidence.
 const LONGEST_NOTE: usize = 4000;

@@ -9,8 +9,8 @@ use futures::TryStreamExt;
 use super::common::print_table;
 use super::database::Source;
 use crate::export::{self, Format};
+use crate::records::{Filter, VerdictRecord};
 use crate::store::Store;
-use crate::store::review::{Filter, VerdictRecord};
 
 const TABLE_ROWS: u32 = 50;
 const LONGEST_TITLE: usize = 48;

@@ -8,7 +8,7 @@ use crate::{
     llm::{ApiKey, Endpoint},
     store::{self, Database, Store},
     telemetry::Telemetry,
-    worker::{self, Worker},
+    worker::{self, Model, Worker},
 };
 
 #[derive(clap::Args)]
@@ -49,13 +49,13 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
     let readiness = args.telemetry.serve().await?;
-    let database = Database {
-        statement_timeout: Some(worker::STATEMENT_TIMEOUT),
-        ..args.database
-    };
-    let store = Store::open(database, store::WORKER_CONNECTIONS)?;
+    let store = Store::for_service(
+        args.database,
+        worker::CONNECTIONS,
+        worker::STATEMENT_TIMEOUT,
+    )?;
     // Any other trouble may pass, and the worker waits for that.
-    if let Err(error @ store::Error::BinaryTooOld { .. }) = store.check().await {
+    if let Err(error @ store::Error::BinaryTooOld(_)) = store.check().await {
         return Err(error.into());
     }
     let endpoint = Endpoint {
@@ -66,14 +66,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ca_file: args.model_ca_file,
     };
     let wakes = store.listen();
-    let worker = Worker::new(
-        store,
-        &args.name,
-        &args.queue,
-        &args.model_name,
-        endpoint,
-        args.slots,
-    )?;
+    let models = vec![Model::new(&args.model_name, endpoint)?];
+    let worker = Worker::new(store, &args.name, &args.queue, models, args.slots);
     tracing::info!(queue = args.queue, slots = args.slots, "starting");
     worker.run(wakes, readiness, shutdown).await;
     tracing::info!(queue = args.queue, "stopped");

@@ -12,11 +12,14 @@ use serde_json::value::RawValue;
 use crate::alerts;
 use crate::incident::{Evidence, RuleSummary, Sample, Verdict};
 use crate::store::Store;
+use crate::worker::CaseEvidence;
 
 pub struct Case {
     pub id: String,
     pub label: Label,
-    pub evidence: Evidence,
+    pub evidence: CaseEvidence,
+    /// Of its evidence, from which a claim reserves tokens.
+    pub bytes: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +100,8 @@ pub fn read_cases(reader: impl Read) -> anyhow::Result<Vec<Case>> {
         cases.push(Case {
             id,
             label: line.label,
-            evidence,
+            evidence: CaseEvidence::Given(evidence),
+            bytes: line.alert.get().len() as i32,
         });
     }
     Ok(cases)
@@ -108,16 +112,14 @@ pub async fn analyst_cases(
     store: &Store,
     tenant: Option<&str>,
     limit: u32,
-    max_input_tokens: u32,
 ) -> anyhow::Result<Vec<Case>> {
     let decisions = store.analyst_decisions(tenant, limit).await?;
-    let incidents: Vec<_> = decisions.iter().map(|(incident, _)| *incident).collect();
-    let mut evidence = store.evidence(&incidents, max_input_tokens).await?;
-    let case = |(incident, verdict): (i64, Verdict)| {
+    let case = |(incident, verdict, bytes): (i64, Verdict, i32)| {
         Some(Case {
             id: incident.to_string(),
             label: Label::of(verdict)?,
-            evidence: evidence.remove(&incident)?,
+            evidence: CaseEvidence::Of(incident),
+            bytes,
         })
     };
     let cases: Vec<_> = decisions.into_iter().filter_map(case).collect();

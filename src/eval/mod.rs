@@ -1,7 +1,6 @@
-//! Scores a model and prompt on labelled alerts. Nothing here writes to the database.
+//! Scores a model and prompt on labelled alerts.
 
 mod cases;
-mod pacer;
 mod report;
 mod run;
 mod statistics;
@@ -9,5 +8,5 @@ mod text;
 
 pub use cases::{Case, Label, analyst_cases, read_cases};
 pub use report::{Comparison, Report, Scores, Thresholds};
-pub use run::{Candidate, Judged};
+pub use run::{Candidate, Judged, Run};
 pub use text::render;

@@ -8,6 +8,7 @@ use strum::VariantArray;
 
 use super::statistics::{self, Share};
 use super::{Judged, Label};
+use crate::api::parse_share;
 use crate::incident::Verdict;
 
 #[derive(Serialize)]
@@ -62,13 +63,13 @@ pub struct Comparison {
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Thresholds {
     /// Fail if F1 is below this, from 0 to 1
-    #[arg(long, value_name = "SCORE", value_parser = crate::simulator::provider::share)]
+    #[arg(long, value_name = "SCORE", value_parser = parse_share)]
     pub min_f1: Option<f64>,
     /// Fail if a larger share of the attacks is missed, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = crate::simulator::provider::share)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     pub max_miss_rate: Option<f64>,
     /// Fail if a larger share of the incidents is sent to review, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = crate::simulator::provider::share)]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     pub max_review_rate: Option<f64>,
 }
 

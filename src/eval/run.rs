@@ -1,21 +1,25 @@
-//! Puts cases to a model with a queue's prompt, timeout and number of attempts.
+//! Has a worker triage the cases, in a queue of their own below every other.
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::{Context, Result, bail, ensure};
+use rand::distr::{Alphanumeric, SampleString};
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
-use super::pacer::Pacer;
 use super::{Case, Label};
-use crate::api::{Calls, TriageModelSpec, TriageQueueSpec};
+use crate::api::{BatchMode, Period, TriageModelSpec, TriageQueueSpec};
 use crate::incident::Verdict;
-use crate::llm::{Answer, Ask, Client, Failure, FailureKind, Prompt, Reply};
+use crate::llm::Client;
+use crate::status::Bottleneck;
+use crate::store::{CaseVerdict, Owner, Store};
+use crate::telemetry::Readiness;
+use crate::worker::{Model, Source, Worker};
 
 /// Someone is waiting for the result, so retries come sooner than a queue's would.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Period = Period::secs(1);
 const LONGEST_THROTTLING: Duration = Duration::from_secs(600);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// A model and prompt to be scored.
 pub struct Candidate {
@@ -37,188 +41,141 @@ pub struct Judged {
     pub output_tokens: u64,
 }
 
-struct Run<'a> {
-    candidate: &'a Candidate,
-    pacer: Pacer<'a>,
-    health: Mutex<Health>,
+pub struct Run<'a> {
+    pub store: &'a Store,
+    pub candidate: &'a Candidate,
+    pub concurrency: u32,
+    /// Told how many cases are decided.
+    pub progress: &'a dyn Fn(u64),
+    pub interrupted: &'a CancellationToken,
 }
 
-struct Health {
-    last_admitted: Instant,
-    failures_in_a_row: u32,
-}
-
-impl Candidate {
+impl Run<'_> {
     /// Fails, rather than scoring, when the model is out of service. Results are in the cases' order.
-    pub async fn judge(
-        &self,
-        cases: &[Case],
-        concurrency: u32,
-        progress: impl Fn(),
-    ) -> anyhow::Result<Vec<Judged>> {
-        let health = Health {
-            last_admitted: Instant::now(),
-            failures_in_a_row: 0,
-        };
-        let run = Run {
-            candidate: self,
-            pacer: Pacer::new(&self.model, concurrency),
-            health: health.into(),
-        };
-        let mut judged: Vec<_> = stream::iter(cases.iter().enumerate())
-            .map(async |(position, case)| anyhow::Ok((position, run.judge(case).await?)))
-            .buffer_unordered(run.pacer.concurrency())
-            .inspect_ok(|_| progress())
-            .try_collect()
-            .await?;
-        judged.sort_by_key(|(position, _)| *position);
-        if let Some((_, first)) = judged.first() {
+    pub async fn judge(&self, cases: &[Case]) -> Result<Vec<Judged>> {
+        self.store.end_abandoned_evaluations().await?;
+        // No TriageQueue can have a slash in its name.
+        let queue = format!("eval/{}", Alphanumeric.sample_string(&mut rand::rng(), 8));
+        let judging = self.judge_in(&queue, cases);
+        let judged = self.interrupted.run_until_cancelled(judging).await;
+        let ended = self.store.end_evaluation(&queue).await;
+        let judged = judged.context("interrupted")??;
+        ended?;
+        if let Some(first) = judged.first() {
             ensure!(
-                judged.iter().any(|(_, case)| !case.failed),
+                judged.iter().any(|case| !case.failed),
                 "the model gave no verdict at all: {}",
                 first.rationale
             );
         }
-        Ok(judged.into_iter().map(|(_, case)| case).collect())
+        Ok(judged)
     }
-}
 
-impl Run<'_> {
-    async fn judge(&self, case: &Case) -> anyhow::Result<Judged> {
-        let settings = &self.candidate.queue.prompt;
-        let mut judged = Judged {
-            id: case.id.clone(),
-            label: case.label,
-            verdict: Verdict::NeedsReview,
-            rationale: String::new(),
-            failed: false,
-            simulated: false,
-            input_tokens: 0,
-            output_tokens: 0,
-        };
-        let ask = if settings.calls == Calls::Single {
-            Ask::Full
-        } else {
-            Ask::VerdictOnly
-        };
-        let first = |room| Prompt::build(&case.evidence, &settings.instructions, ask, room);
-        let mut result = self.insist(first, &mut judged).await?;
-        if let (Ask::VerdictOnly, Ok(answer)) = (ask, &mut result) {
-            let second =
-                |room| Prompt::rationale(&case.evidence, &settings.instructions, answer, room);
-            let explained = self.insist(second, &mut judged).await?;
-            answer.rationale =
-                explained.map_or_else(|failure| failure.message, |second| second.rationale);
+    async fn judge_in(&self, queue: &str, cases: &[Case]) -> Result<Vec<Judged>> {
+        let model = self.choose_quota(queue).await?;
+        let mut spec = self.candidate.queue.clone();
+        let declared = self.candidate.model.limits.concurrency;
+        let slots = self.concurrency.min(declared.unwrap_or(u32::MAX));
+        spec.model_ref.name.clone_from(&model.name);
+        spec.priority = i32::MIN;
+        (spec.valve.concurrency, spec.valve.paused) = (slots, false);
+        spec.batch.mode = BatchMode::Rolling;
+        spec.retry.max_backoff = spec.retry.max_backoff.min(LONGEST_BACKOFF);
+        let owner = Owner::evaluation();
+        self.store
+            .put_queue(&owner, queue, &spec, None, None)
+            .await?;
+
+        let sizes: Vec<_> = cases.iter().map(|case| case.bytes).collect();
+        let ids = self.store.begin_evaluation(queue, &sizes).await?;
+        let evidence = cases.iter().map(|case| case.evidence.clone());
+        let source = Source::Cases(ids.iter().copied().zip(evidence).collect());
+        let worker = Worker::new(self.store.clone(), "eval", queue, vec![model], slots);
+        let working = (worker.reading_from(source)).run(
+            self.store.listen(),
+            Readiness::default(),
+            CancellationToken::new(),
+        );
+        tokio::select! {
+            () = working => bail!("the worker stopped"),
+            drained = self.until_drained(queue) => drained?,
         }
-        Ok(match result {
-            Ok(Answer {
-                verdict, rationale, ..
-            }) => Judged {
-                verdict,
-                rationale,
-                ..judged
-            },
-            Err(failure) => Judged {
-                rationale: failure.message,
-                failed: true,
-                ..judged
-            },
+        let verdicts = self.store.case_verdicts(&ids).await?;
+        ensure!(verdicts.len() == cases.len(), "some cases have no verdict");
+        cases.iter().zip(verdicts).map(judged).collect()
+    }
+
+    /// That of the TriageModel with the same endpoint, if the database has one, and otherwise the candidate's own.
+    async fn choose_quota(&self, queue: &str) -> Result<Model> {
+        let Candidate { model, client, .. } = self.candidate;
+        let mut rows = self.store.models().await?;
+        rows.retain(|row| {
+            row.attended && (&row.spec.base_url, &row.spec.model) == (&model.base_url, &model.model)
+        });
+        rows.sort_by_key(|row| row.name != self.candidate.queue.model_ref.name);
+        let name = match rows.first() {
+            Some(row) => {
+                tracing::info!(
+                    "sharing the quota of the TriageModel {}, below live work",
+                    row.name
+                );
+                row.name.clone()
+            }
+            None => {
+                (self
+                    .store
+                    .put_model(&Owner::evaluation(), queue, model, None))
+                .await?;
+                queue.into()
+            }
+        };
+        Ok(Model {
+            name,
+            client: client.clone(),
+            spec: Some(model.clone()),
         })
     }
 
-    /// Asks until there is an answer or the attempts are spent. Throttling spends none.
-    async fn insist(
-        &self,
-        prompt: impl Fn(u32) -> Prompt,
-        judged: &mut Judged,
-    ) -> anyhow::Result<Result<Answer, Failure>> {
-        let retry = &self.candidate.queue.retry;
-        let mut asked = prompt(self.candidate.model.max_input_tokens);
-        let mut attempts = 0;
+    async fn until_drained(&self, queue: &str) -> Result<()> {
+        let mut not_throttled_at = Instant::now();
         loop {
-            let reply = self.call(&asked).await?;
-            let usage = reply.usage.unwrap_or_default();
-            judged.input_tokens += u64::from(usage.input_tokens);
-            judged.output_tokens += u64::from(usage.output_tokens);
-            judged.simulated |= reply.simulated;
-            let Err(failure) = &reply.result else {
-                return Ok(reply.result.map(|answer| asked.guard(answer)));
-            };
-            match failure.kind {
-                FailureKind::Throttled { .. } => {}
-                FailureKind::Unavailable => bail!("the model is unavailable: {}", failure.message),
-                FailureKind::Refused => return Ok(reply.result),
-                FailureKind::TooLarge => {
-                    let smaller = prompt(asked.estimated_tokens() / 2);
-                    if smaller.user.len() >= asked.user.len() {
-                        return Ok(reply.result);
-                    }
-                    asked = Prompt {
-                        cut_before: reply.usage.is_some(),
-                        ..smaller
-                    };
-                }
-                FailureKind::Malformed | FailureKind::Transient => {
-                    attempts += 1;
-                    if attempts >= retry.max_attempts {
-                        return Ok(reply.result);
-                    }
-                    tokio::time::sleep(LONGEST_BACKOFF.min(retry.backoff.0)).await;
-                }
+            tokio::time::sleep(LOOK_EVERY).await;
+            let sample = self.store.sample_queue(queue).await?;
+            let sample = sample.context("the evaluation's queue was removed")?;
+            (self.progress)(sample.verdicts_total.unsigned_abs());
+            if sample.waiting + sample.in_flight == 0 {
+                return Ok(());
             }
+            if let Some(cause) = &sample.stop_reason {
+                bail!("the model is out of service: {cause}");
+            }
+            match sample.bottleneck() {
+                Some(Bottleneck::DailyTokens) if sample.in_flight == 0 => {
+                    bail!("going on could spend more than limits.tokensPerDay leaves for this run")
+                }
+                Some(Bottleneck::WorkersFailing | Bottleneck::NoModel) => bail!(sample.explain()),
+                _ => {}
+            }
+            if !sample.model.is_some_and(|model| model.throttles_all) {
+                not_throttled_at = Instant::now();
+            }
+            ensure!(
+                not_throttled_at.elapsed() < LONGEST_THROTTLING,
+                "the provider throttles every call"
+            );
         }
     }
+}
 
-    async fn call(&self, prompt: &Prompt) -> anyhow::Result<Reply> {
-        let Candidate {
-            queue,
-            model,
-            client,
-        } = self.candidate;
-        let permit = self.pacer.start(prompt.estimated_tokens()).await?;
-        let reply =
-            tokio::time::timeout(queue.batch.item_timeout.0, client.ask(prompt, model)).await;
-        let reply = reply.unwrap_or_else(|_| {
-            Reply::failed(
-                Failure::new(FailureKind::Transient, "no reply within batch.itemTimeout"),
-                "",
-            )
-        });
-        self.pacer.finish(permit, &reply).await;
-
-        let mut health = self.health.lock().expect("no panic while it is held");
-        match &reply.result {
-            Err(Failure {
-                kind: FailureKind::Throttled { .. },
-                message,
-            }) => {
-                ensure!(
-                    health.last_admitted.elapsed() < LONGEST_THROTTLING,
-                    "the model refuses every call: {message}"
-                );
-            }
-            Err(Failure {
-                kind: FailureKind::Transient,
-                message,
-            }) => {
-                health.failures_in_a_row += 1;
-                // One case that always fails is a result; more failures than it can cause are an outage.
-                let most = queue
-                    .emergency_stop
-                    .consecutive_failures
-                    .max(2 * queue.retry.max_attempts);
-                ensure!(
-                    health.failures_in_a_row <= most,
-                    "the model is not answering: {message}"
-                );
-            }
-            _ => {
-                *health = Health {
-                    last_admitted: Instant::now(),
-                    failures_in_a_row: 0,
-                }
-            }
-        }
-        Ok(reply)
-    }
+fn judged((case, row): (&Case, CaseVerdict)) -> Result<Judged> {
+    Ok(Judged {
+        id: case.id.clone(),
+        label: case.label,
+        verdict: row.verdict.parse()?,
+        rationale: row.rationale,
+        failed: row.source == "failure",
+        simulated: row.simulated,
+        input_tokens: row.input_tokens.unsigned_abs().into(),
+        output_tokens: row.output_tokens.unsigned_abs().into(),
+    })
 }

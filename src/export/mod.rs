@@ -7,8 +7,8 @@ use futures::{Stream, stream};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use crate::records::{Filter, VerdictRecord};
 use crate::store::Store;
-use crate::store::review::{Filter, VerdictRecord};
 
 const PAGE: u64 = 1000;
 

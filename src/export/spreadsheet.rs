@@ -3,7 +3,7 @@
 use anyhow::Result;
 use csv::{QuoteStyle, Terminator, WriterBuilder};
 
-use crate::store::review::VerdictRecord;
+use crate::records::VerdictRecord;
 
 /// Without it Excel reads the file in the machine's legacy encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";

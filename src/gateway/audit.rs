@@ -2,7 +2,7 @@
 
 use super::error::{ApiError, ApiResult};
 use super::tokens::Token;
-use crate::store::{Store, review::Action};
+use crate::{records::Action, store::Store};
 
 impl Token {
     pub fn action(&self, action: &str, target: &str, detail: String) -> Action {

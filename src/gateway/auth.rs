@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header::AUTHORIZATION, request::Parts};
 use super::App;
 use super::error::{ApiError, ApiResult};
 use super::tokens::{Role, Token};
-use crate::store::review::Filter;
+use crate::records::Filter;
 
 /// A token with the role `ROLE`. Unless `BOUND_TOO`, one that is bound to a tenant is refused.
 pub struct Caller<const ROLE: u8, const BOUND_TOO: bool>(Token);

@@ -7,9 +7,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::App;
-use super::unstuck::unstuck;
 use super::watched::{Entry, Watched};
-use super::webhooks::{Couriers, Receiver};
+use super::webhooks::{Receiver, Senders};
 use crate::store::Store;
 
 const REREAD_EVERY: Duration = Duration::from_secs(1);
@@ -27,12 +26,12 @@ pub async fn run(
     retention: Option<Duration>,
     shutdown: &CancellationToken,
 ) {
-    let mut couriers = Couriers::new(app.store.clone());
+    let mut senders = Senders::new(app.store.clone());
     let chores = async {
         tokio::join!(
             reread(&app.tokens),
             reread(receivers),
-            publish(&app.store, receivers, &mut couriers),
+            publish(&app.store, receivers, &mut senders),
             expire(&app.store, retention),
         )
     };
@@ -43,7 +42,7 @@ pub async fn run(
     ) {
         tracing::info!("leaving some verdicts for the next gateway to deliver");
     }
-    couriers.finish().await;
+    senders.finish().await;
 }
 
 /// `triage run --until-empty` stops right after its last verdicts, which should still go out.
@@ -69,14 +68,14 @@ async fn reread<T: Entry>(file: &Watched<T>) {
     }
 }
 
-async fn publish(store: &Store, receivers: &Watched<Receiver>, couriers: &mut Couriers) {
+async fn publish(store: &Store, receivers: &Watched<Receiver>, senders: &mut Senders) {
     loop {
         // Receivers come first: a new one gets only what is published after it is registered.
         let step = async {
-            couriers.serve(receivers.current()).await?;
+            senders.serve(receivers.current()).await?;
             anyhow::Ok(store.publish_verdicts().await?)
         };
-        match unstuck(step).await {
+        match step.await {
             Ok(true) => {}
             Ok(false) => sleep(PUBLISH_EVERY).await,
             Err(error) => {
@@ -100,14 +99,14 @@ async fn expire(store: &Store, retention: Option<Duration>) {
 }
 
 async fn expire_all(store: &Store, keep: Duration) -> Result<i64> {
-    while unstuck(store.expire_rejected(keep, REJECTED_STEP)).await? > 0
-        || unstuck(store.expire_records(keep)).await?
+    while store.expire_rejected(keep, REJECTED_STEP).await? > 0
+        || store.expire_records(keep).await?
     {
         sleep(BETWEEN_STEPS).await;
     }
     let (mut after, mut removed) = (0, 0);
     loop {
-        let step = unstuck(store.expire_incidents(keep, after)).await?;
+        let step = store.expire_incidents(keep, after).await?;
         removed += i64::from(step.removed);
         let Some(reached) = step.reached else {
             return Ok(removed);

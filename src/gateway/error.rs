@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::store::intake::IntakeError;
+use crate::database::IntakeError;
 use crate::{ingest, store, valves};
 
 pub type ApiResult<T> = Result<T, ApiError>;
@@ -49,15 +49,6 @@ impl ApiError {
             ..Self::new(StatusCode::CONFLICT, message)
         }
     }
-
-    /// The cause goes to the log only: a database's message can quote any tenant's data.
-    fn database(cause: impl Display) -> Self {
-        tracing::warn!(error = %cause, "a request failed in the database");
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the database is not available; try again",
-        )
-    }
 }
 
 impl IntoResponse for ApiError {
@@ -72,29 +63,16 @@ impl IntoResponse for ApiError {
     }
 }
 
-impl From<sqlx::Error> for ApiError {
-    fn from(error: sqlx::Error) -> Self {
-        let Some(cause) = error.as_database_error() else {
-            return Self::database(store::Error::from(error));
-        };
-        match cause.code().as_deref() {
-            Some("22021" | "22P05") => {
-                Self::bad_request("a name or a filter holds a NUL character")
-            }
-            Some("22008") => Self::bad_request("a time is out of range"),
-            // What `triage.enqueue` raises.
-            Some("22023") => Self::bad_request(cause.message()),
-            _ => Self::database(error),
-        }
-    }
-}
-
 impl From<store::Error> for ApiError {
     fn from(error: store::Error) -> Self {
-        match error {
-            store::Error::Query(error) => error.into(),
-            other => Self::database(other),
-        }
+        use store::Error::{Pooler, ReadOnly, SchemaChanged, Unencodable};
+        tracing::warn!(%error, "a request failed in the database");
+        let cause = match error {
+            Pooler | ReadOnly | SchemaChanged(_) | Unencodable => error.to_string(),
+            // A database's own message can quote any tenant's data.
+            _ => "the database is not available; try again".into(),
+        };
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
     }
 }
 

@@ -39,6 +39,7 @@ fn query<T: DeserializeOwned>(parts: &Parts, wanted: impl Fn(&str) -> bool) -> A
             "tenant is empty; leave it out to mean every tenant",
         ));
     }
+    no_nul(parts)?;
     let uri: Uri = form_urlencoded::Serializer::for_suffix("/?".to_owned(), 2)
         .extend_pairs(pairs.filter(|(name, value)| wanted(name) && !value.is_empty()))
         .finish()
@@ -47,6 +48,16 @@ fn query<T: DeserializeOwned>(parts: &Parts, wanted: impl Fn(&str) -> bool) -> A
     match Query::try_from_uri(&uri) {
         Ok(Query(params)) => Ok(params),
         Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
+    }
+}
+
+/// Postgres cannot hold one. Its error would be a 503, which asks the sender to try again.
+fn no_nul(parts: &Parts) -> ApiResult<()> {
+    match parts.uri.to_string().contains("%00") {
+        true => Err(ApiError::bad_request(
+            "a name or a filter holds NUL, and control characters are not allowed",
+        )),
+        false => Ok(()),
     }
 }
 
@@ -106,6 +117,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segment
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        no_nul(parts)?;
         match Path::from_request_parts(parts, state).await {
             Ok(Path(value)) => Ok(Self(value)),
             Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
@@ -114,7 +126,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segment
 }
 
 /// A JSON body, whatever its content type: `curl -d` sends that of a form. What Postgres cannot hold
-/// is mended as it is in an alert.
+/// is replaced as it is in an alert.
 pub struct Payload<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {

@@ -10,7 +10,6 @@ mod metrics;
 mod openapi;
 mod routes;
 mod tokens;
-mod unstuck;
 mod watched;
 mod webhooks;
 

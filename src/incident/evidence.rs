@@ -5,6 +5,9 @@ use serde::Deserialize;
 
 use super::Severity;
 
+/// Alert JSON is dense in punctuation and hashes: it takes more tokens than prose does.
+pub const BYTES_PER_TOKEN: usize = 3;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
     /// The administrator's note on the incident's tenant.

@@ -5,5 +5,5 @@ mod evidence;
 mod verdict;
 
 pub use alert::{Alert, Entities, Severity};
-pub use evidence::{Evidence, RuleSummary, Sample};
-pub use verdict::{Confidence, Source, Verdict};
+pub use evidence::{BYTES_PER_TOKEN, Evidence, RuleSummary, Sample};
+pub use verdict::{Conclusion, Confidence, Source, Verdict};

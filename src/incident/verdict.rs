@@ -60,3 +60,20 @@ pub enum Source {
     Failure,
     Analyst,
 }
+
+/// What to record if a triage ends now. With no verdict, that is a failure.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub verdict: Option<Verdict>,
+    pub confidence: Option<Confidence>,
+    pub rationale: String,
+    /// What evidence the model was not shown.
+    pub omitted: Option<String>,
+    /// The call that it rests on, and the provider's name for its model.
+    pub lease: Option<i64>,
+    pub model: Option<String>,
+    pub simulated: bool,
+    /// Over all calls of the triage.
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+}

@@ -3,14 +3,15 @@
 use serde::Serialize;
 
 use crate::api::{Calls, Dialect, TriageModelSpec};
+use crate::database::IntakeError;
+use crate::incident::BYTES_PER_TOKEN;
 use crate::llm;
 use crate::store::Store;
-use crate::store::intake::{IntakeError, Parked};
+use crate::store::intake::Parked;
 
 /// Stands in until the model has answered a call.
 const TYPICAL_CALL_SECONDS: f64 = 17.0;
 const TYPICAL_REPLY_TOKENS: u64 = 200;
-const BYTES_PER_TOKEN: u64 = 3;
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Estimate {
@@ -38,8 +39,9 @@ pub async fn estimate(
     };
     let overhead = u64::from(llm::overhead_tokens(&parked.queue.prompt.instructions));
     let longest = model.map_or(u64::MAX, |model| model.max_input_tokens.into());
-    let prompt =
-        |bytes: u64| (overhead + (bytes + parked.note_bytes as u64) / BYTES_PER_TOKEN).min(longest);
+    let prompt = |bytes: u64| {
+        (overhead + (bytes + parked.note_bytes as u64) / BYTES_PER_TOKEN as u64).min(longest)
+    };
 
     let incidents: u64 = parked.sizes.iter().map(|(count, _)| count).sum();
     let calls = incidents * calls_each;

@@ -2,7 +2,9 @@
 
 mod batches;
 mod estimate;
+mod plan;
 mod report;
+mod route;
 
 use std::io::{self, Read};
 
@@ -10,9 +12,11 @@ pub use estimate::{Estimate, estimate};
 pub use report::{PlannedIncident, Problem, Report};
 
 use crate::alerts::{Content, Found, Record, Tenant};
+use crate::database::IntakeError;
 use crate::store::Store;
-use crate::store::intake::{Arrival, IntakeError, Plan, Rejection, check_tenant};
+use crate::store::intake::{Rejection, check_tenant};
 use batches::Batches;
+use plan::{Arrival, Plan};
 
 /// A huge file of the wrong kind must not fill the database. Beyond this, records are only counted.
 const MOST_REJECTED_KEPT: u64 = 10_000;
@@ -78,7 +82,8 @@ pub struct Loader<'a> {
     store: &'a Store,
     options: Options,
     report: Report,
-    rehearsal: Plan,
+    /// What a dry run would have stored so far.
+    plan: Plan,
     /// Whether the report says that an alert lacked the tenant field.
     fell_back: bool,
 }
@@ -104,7 +109,7 @@ impl<'a> Loader<'a> {
             store,
             options,
             report: Report::default(),
-            rehearsal: Plan::default(),
+            plan: Plan::default(),
             fell_back: false,
         })
     }
@@ -133,13 +138,11 @@ impl<'a> Loader<'a> {
             }
             let queue = &self.options.queue;
             let admitted = if self.options.dry_run {
-                self.store
-                    .rehearse(queue, &sorted.arrivals, &mut self.rehearsal)
+                self.plan
+                    .dry_run(self.store, queue, &sorted.arrivals)
                     .await?
             } else {
-                self.store
-                    .admit(queue, &sorted.arrivals, &sorted.rejections)
-                    .await?
+                Plan::store(self.store, queue, &sorted.arrivals, &sorted.rejections).await?
             };
             self.report.add(&admitted);
             progress(&self.report);
@@ -159,7 +162,7 @@ impl<'a> Loader<'a> {
         let planned = self
             .options
             .dry_run
-            .then(|| self.rehearsal.new_incidents().map(Into::into).collect());
+            .then(|| self.plan.new_incidents().map(Into::into).collect());
         Report {
             planned,
             ..self.report

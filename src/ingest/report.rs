@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::plan::Admitted;
 use crate::alerts::grouping::Group;
 use crate::incident::Severity;
-use crate::store::intake::Admitted;
 
 const MOST_LISTED: usize = 100;
 

@@ -81,6 +81,10 @@ impl Client {
         })))
     }
 
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.0.endpoint
+    }
+
     /// Of `spec` only the output cap and `extraBody` are used: they may change between calls.
     pub async fn ask(&self, prompt: &Prompt, spec: &TriageModelSpec) -> Reply {
         let key = match self.0.endpoint.key.read().await {

@@ -1,11 +1,11 @@
 //! `triage run`: the same manifests, scaler and workers, with no cluster.
 
 mod apply;
-mod crew;
 mod leftovers;
 mod postgres;
-pub mod rehearsal;
+pub mod simulated;
 mod supervisor;
+mod workers;
 
 pub use apply::apply;
 pub use leftovers::leftovers;

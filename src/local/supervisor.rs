@@ -6,43 +6,34 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::Crew;
+use super::workers::Workers;
 use crate::{
     api::Manifests,
-    llm::Endpoint,
-    store::{QueueSample, Store},
+    store::{self, QueueSample, Store},
+    worker::Model,
 };
 
 /// Often enough that a queue with no worker gets one at once.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
-const SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Supervisor {
     store: Store,
-    crews: BTreeMap<String, Crew>,
+    queues: BTreeMap<String, Workers>,
     tick: Duration,
     /// The last progress line of each queue, or of the database under the empty name.
     said: BTreeMap<String, String>,
 }
 
 impl Supervisor {
-    /// `endpoints` has each model that a queue names.
-    pub fn new(
-        store: Store,
-        manifests: &Manifests,
-        endpoints: &BTreeMap<String, Endpoint>,
-    ) -> Self {
-        let queues = manifests.queues.iter();
-        let crews = queues.map(|(name, spec)| {
-            let model = &spec.model_ref.name;
-            (
-                name.clone(),
-                Crew::new(model.clone(), endpoints[model].clone()),
-            )
+    /// `models` has each one that a queue names.
+    pub fn new(store: Store, manifests: &Manifests, models: &BTreeMap<String, Model>) -> Self {
+        let queues = manifests.queues.iter().map(|(name, spec)| {
+            let model = models[&spec.model_ref.name].clone();
+            (name.clone(), Workers::new(vec![model]))
         });
         let intervals = manifests
             .queues
@@ -50,7 +41,7 @@ impl Supervisor {
             .map(|spec| spec.scaling.sample_interval.0);
         Self {
             store,
-            crews: crews.collect(),
+            queues: queues.collect(),
             tick: intervals.fold(LONGEST_TICK, Duration::min),
             said: BTreeMap::new(),
         }
@@ -64,14 +55,14 @@ impl Supervisor {
         shutdown: &CancellationToken,
     ) -> Result<bool> {
         let drained = shutdown.run_until_cancelled(self.supervise(may_end)).await;
-        if drained.is_none() && self.crews.values().any(|crew| crew.size() > 0) {
+        if drained.is_none() && self.queues.values().any(|workers| workers.size() > 0) {
             tracing::info!("finishing what is in flight; Ctrl-C ends at once and loses nothing");
         }
-        self.crews
+        self.queues
             .values_mut()
-            .for_each(|crew| crew.dismiss_down_to(0));
-        for crew in self.crews.into_values() {
-            crew.finish().await;
+            .for_each(|workers| workers.shrink_to(0));
+        for workers in self.queues.into_values() {
+            workers.finish().await;
         }
         Ok(drained.transpose()?.is_some())
     }
@@ -83,21 +74,28 @@ impl Supervisor {
             // Read before the sample, which then has all the input in it.
             let ending = may_end.is_cancelled();
             match self.sample().await {
-                Err(error) => self.say("", format!("holding the number of workers: {error:#}")),
+                Err(error)
+                    if matches!(error.downcast_ref(), Some(store::Error::BinaryTooOld(_))) =>
+                {
+                    return Err(error);
+                }
+                Err(error) => self.say("", format!("keeping the number of workers: {error:#}")),
                 Ok(samples) if ending && samples.iter().all(is_drained) => return Ok(()),
                 Ok(samples) => {
                     self.said.remove("");
                     let mut sizes = Vec::new();
-                    for (sample, crew) in samples.iter().zip(self.crews.values_mut()) {
-                        crew.follow(&self.store, &wakes, sample, began.elapsed())
+                    for (sample, workers) in samples.iter().zip(self.queues.values_mut()) {
+                        workers
+                            .follow(&self.store, &wakes, sample, began.elapsed())
                             .await?;
-                        sizes.push((sample, crew.size()));
+                        sizes.push((sample, workers.size()));
                     }
                     // A failure here shows in the next sample.
-                    let _ = timeout(SAMPLE_TIMEOUT, self.store.record_history(&sizes)).await;
+                    let _ = self.store.record_history(&sizes).await;
                     if reported.elapsed() >= PROGRESS_EVERY {
                         reported = Instant::now();
-                        let _ = timeout(SAMPLE_TIMEOUT, self.store.release_stranded()).await;
+                        let _ = self.store.release_stranded().await;
+                        let _ = self.store.end_abandoned_evaluations().await;
                         for (sample, workers) in sizes {
                             self.say(&sample.queue.name, progress(sample, workers));
                         }
@@ -108,17 +106,19 @@ impl Supervisor {
         }
     }
 
-    /// In the order of `crews`.
+    /// In the order of `queues`.
     async fn sample(&self) -> Result<Vec<QueueSample>> {
-        let all = timeout(SAMPLE_TIMEOUT, self.store.sample_queues()).await;
-        let all = all.context("the database does not answer")??;
+        if !self.store.is_current().await? {
+            self.store.check().await?;
+        }
+        let all = self.store.sample_queues().await?;
         let find = |name: &String| {
             let sample = all.iter().find(|sample| sample.queue.name == *name);
             sample
                 .cloned()
                 .with_context(|| format!("queue {name} is gone from the database"))
         };
-        self.crews.keys().map(find).collect()
+        self.queues.keys().map(find).collect()
     }
 
     fn say(&mut self, subject: &str, line: String) {

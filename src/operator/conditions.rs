@@ -1,13 +1,11 @@
 //! Conditions, and the faults that make one false.
 
-use std::fmt::Display;
-
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
 };
 
-use super::load::is_spent;
+use super::fault::Fault;
 use crate::store::ModelSample;
 
 pub const READY: &str = "Ready";
@@ -15,31 +13,6 @@ pub const PAUSED: &str = "Paused";
 pub const THROTTLED: &str = "Throttled";
 pub const EMERGENCY_STOPPED: &str = "EmergencyStopped";
 pub const SCALING_LIMITED: &str = "ScalingLimited";
-
-/// Something that is wrong, in plain words.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Fault {
-    pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
-
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            message: message.into(),
-        }
-    }
-
-    pub fn database(cause: impl Display) -> Self {
-        Self::new(
-            "DatabaseUnavailable",
-            format!("Replicas are held and changes may not be in force: {cause}"),
-        )
-    }
-}
 
 /// The conditions of one generation, built on those that stood before.
 pub struct Conditions<'a> {
@@ -78,7 +51,7 @@ impl<'a> Conditions<'a> {
 
     pub fn throttled(&mut self, model: Option<&ModelSample>) {
         let cause = model.and_then(|model| {
-            if is_spent(model) {
+            if model.is_spent() {
                 let message =
                     "The model's spec.limits.tokensPerDay is used up. Work waits for midnight UTC.";
                 Some(Fault::new("DailyTokens", message))
@@ -86,7 +59,7 @@ impl<'a> Conditions<'a> {
                 (model.throttled).then(|| {
                     Fault::new(
                         "Provider",
-                        "The provider refused a call in the last minute.",
+                        "The provider throttled a call in the last minute.",
                     )
                 })
             }

@@ -14,7 +14,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
-use super::NAME;
+use super::cluster::NAME;
 use crate::api::{SecretKeyRef, TriageModel, TriageQueue};
 
 pub const QUEUE_LABEL: &str = "triagequeue.dev/queue";

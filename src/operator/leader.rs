@@ -7,7 +7,7 @@ use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio_util::sync::CancellationToken;
 
-use super::{Config, NAME, metrics};
+use super::{cluster::NAME, config::Config, metrics};
 
 const LEASE_SECONDS: u64 = 10;
 const RENEW_WITH_SECONDS_LEFT: u64 = 5;

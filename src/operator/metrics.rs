@@ -11,8 +11,8 @@ use prometheus::{
     register_int_counter_vec, register_int_gauge,
 };
 
-use super::{mirror::Failure, scaling_input, status::Observed};
-use crate::{api::TriageQueue, store::QueueSample};
+use super::{fault::Failure, status::Observed};
+use crate::{api::TriageQueue, status::scaling_input, store::QueueSample};
 
 /// A gauge's value, from a sample and the replicas.
 type Reading = fn(&QueueSample, u32) -> f64;
@@ -48,7 +48,7 @@ const SAMPLED: [(&str, &str, Reading); 8] = [
     (
         "emergency_stopped",
         "1 during an emergency stop.",
-        |sample, _| sample.stop_reason.is_some().into(),
+        |sample, _| sample.stop_cause().is_some().into(),
     ),
 ];
 

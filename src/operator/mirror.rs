@@ -3,7 +3,10 @@
 //! A write reads the row, then the live object, and succeeds only if the row is still as it was read.
 //! So whatever it replaces is older than what it writes, even when two operators lead at once.
 
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use chrono::DateTime;
 use futures::{StreamExt, stream};
@@ -11,209 +14,206 @@ use kube::{Resource, ResourceExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
-    conditions::Fault,
-    context::{Context, Object},
-    database::bounded,
+    by_object::ByObject,
+    cluster::{Cluster, Object},
+    fault::{Failure, Fault},
+    samples::{Samples, by_name},
 };
 use crate::{
     api::{Hold, TriageModel, TriageQueue},
-    store::{self, ModelSample, QueueSample},
+    store::{ModelSample, Owner, QueueSample, Store},
 };
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{}", .0.message)]
-    Fault(Fault),
-    #[error("the object or its row changed meanwhile")]
-    Overtaken,
-    #[error(transparent)]
-    Cluster(kube::Error),
-}
-
-/// Parts what belongs in a status from what only calls for another try.
-pub fn reportable<T>(result: Result<T, Failure>) -> Result<Result<T, Fault>, Failure> {
-    match result {
-        Err(Failure::Fault(fault)) => Ok(Err(fault)),
-        other => other.map(Ok),
-    }
-}
-
-impl From<store::Error> for Failure {
-    fn from(error: store::Error) -> Self {
-        match error {
-            store::Error::Stale(_) => Self::Overtaken,
-            other => Self::Fault(other.into()),
-        }
-    }
+pub struct Mirror {
+    cluster: Cluster,
+    store: Store,
+    pub owner: Owner,
+    mirrored: ByObject<Mirrored>,
+    samples: Mutex<Samples>,
+    /// Keeps a model's many queues from all writing its row at once.
+    model_turn: tokio::sync::Mutex<()>,
 }
 
 /// Which state of an object a version of its row holds.
-#[derive(PartialEq, Eq)]
-pub struct Mirrored {
+#[derive(Clone, PartialEq, Eq)]
+struct Mirrored {
     generation: Option<i64>,
     hold: Option<String>,
     version: i64,
 }
 
 impl Mirrored {
-    fn new(object: &impl Resource, version: i64) -> Option<Self> {
-        let hold = object.annotations().get(Hold::ANNOTATION).cloned();
-        Some(Self {
+    fn new(object: &impl Resource, version: i64) -> Self {
+        Self {
             generation: object.meta().generation,
-            hold,
+            hold: object.annotations().get(Hold::ANNOTATION).cloned(),
             version,
-        })
-    }
-}
-
-/// Puts the queue's settings in force if they are not, and returns a sample taken under them.
-pub async fn queue(context: &Context, queue: &TriageQueue) -> Result<Arc<QueueSample>, Failure> {
-    let name = queue.name_any();
-    let is_mirrored = |sample: &QueueSample| {
-        context.memory().of(queue).mirrored == Mirrored::new(queue, sample.queue.version)
-    };
-    let outage = context.memory().outage.clone();
-    // A database too slow to sample may still be serving workers, and that is when a pause matters most.
-    if outage.is_some() && changed_since_mirrored(context, queue) {
-        write_queue(context, &name).await?;
-    }
-    fail_during(&outage)?;
-    let (known, model_version) = {
-        let memory = context.memory();
-        let model = memory.model_samples.get(&queue.spec.model_ref.name);
-        (
-            memory.queue_samples.get(&name).cloned(),
-            model.map(|model| model.row.version),
-        )
-    };
-    match known.filter(|sample| is_mirrored(sample)) {
-        Some(sample) if sample.model.as_ref().map(|model| model.row.version) == model_version => {
-            return Ok(sample);
         }
-        Some(_) => {}
-        None => write_queue(context, &name).await?,
     }
-    let sample = bounded(context.store.sample_queue(&name)).await?;
-    let sample = Arc::new(sample.filter(is_mirrored).ok_or(Failure::Overtaken)?);
-    context.memory().queue_samples.insert(name, sample.clone());
-    Ok(sample)
 }
 
-/// Writes the named queues at once, so that a valve never waits behind other queues' reconciles.
-/// The queue's own reconcile follows, and repeats and reports whatever fails here.
-pub async fn express(context: &Context, mut names: UnboundedReceiver<String>) {
-    let writing =
-        stream::poll_fn(|task| names.poll_recv(task)).for_each_concurrent(2, |name| async move {
-            if let Err(error) = write_queue(context, &name).await {
+impl Mirror {
+    pub fn new(cluster: Cluster, store: Store) -> Self {
+        Self {
+            owner: Owner::namespace(&cluster.namespace),
+            cluster,
+            store,
+            mirrored: ByObject::default(),
+            samples: Mutex::new(Samples::none_yet()),
+            model_turn: Default::default(),
+        }
+    }
+
+    pub fn keep_only(&self, uids: &HashSet<String>) {
+        self.mirrored.keep_only(uids);
+    }
+
+    fn samples(&self) -> MutexGuard<'_, Samples> {
+        self.samples.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Samples the database afresh.
+    pub async fn look(&self) -> Result<Samples, Fault> {
+        let taken = Samples::take(&self.store).await.map_err(Fault::from);
+        let mut samples = self.samples();
+        match &taken {
+            Ok(fresh) => *samples = fresh.clone(),
+            Err(fault) if samples.outage.as_ref() == Some(fault) => {}
+            Err(fault) => {
+                tracing::warn!("{}", fault.message);
+                samples.outage = Some(fault.clone());
+            }
+        }
+        taken
+    }
+
+    fn is_in_force(&self, object: &impl Resource, version: i64) -> bool {
+        self.mirrored.get(object) == Some(Mirrored::new(object, version))
+    }
+
+    pub fn has_changed(&self, object: &impl Resource) -> bool {
+        let last = self.mirrored.get(object);
+        last.is_some_and(|last| Mirrored::new(object, last.version) != last)
+    }
+
+    fn fail_during_outage(&self) -> Result<(), Failure> {
+        let outage = self.samples().outage.clone();
+        outage.map_or(Ok(()), |fault| Err(Failure::Fault(fault)))
+    }
+
+    /// Puts the queue's settings in force if they are not, and returns a sample taken under them.
+    pub async fn queue(&self, queue: &TriageQueue) -> Result<Arc<QueueSample>, Failure> {
+        let name = queue.name_any();
+        let outage = self.fail_during_outage();
+        // A database too slow to sample may still be serving workers, and that is when a pause matters most.
+        if outage.is_err() && self.has_changed(queue) {
+            self.write_queue(&name).await?;
+        }
+        outage?;
+        let known = self.samples().queues.get(&name).cloned();
+        match known.filter(|sample| self.is_in_force(queue, sample.queue.version)) {
+            Some(sample) if self.has_latest_model(&sample) => return Ok(sample),
+            Some(_) => {}
+            None => self.write_queue(&name).await?,
+        }
+        let sample = self.store.sample_queue(&name).await?;
+        let sample = sample.filter(|sample| self.is_in_force(queue, sample.queue.version));
+        let sample = Arc::new(sample.ok_or(Failure::Overtaken)?);
+        self.samples().queues.insert(name, sample.clone());
+        Ok(sample)
+    }
+
+    fn has_latest_model(&self, sample: &QueueSample) -> bool {
+        let version = |model: &ModelSample| model.row.version;
+        let name = &sample.queue.spec.model_ref.name;
+        sample.model.as_ref().map(version) == self.samples().models.get(name).map(version)
+    }
+
+    /// Writes the named queues at once, so that a valve never waits behind other queues' reconciles.
+    /// The queue's own reconcile follows, and repeats and reports whatever fails here.
+    pub async fn express(&self, mut names: UnboundedReceiver<String>) {
+        let names = stream::poll_fn(|task| names.poll_recv(task));
+        let writing = names.for_each_concurrent(2, |name| async move {
+            if let Err(error) = self.write_queue(&name).await {
                 tracing::debug!(%error, queue = name, "left to the reconcile");
             }
         });
-    writing.await;
-}
+        writing.await;
+    }
 
-/// As [`queue`].
-pub async fn model(context: &Context, model: &TriageModel) -> Result<ModelSample, Failure> {
-    let name = model.name_any();
-    let known =
-        || {
-            let mut memory = context.memory();
-            fail_during(&memory.outage)?;
-            let sample = memory.model_samples.get(&name).cloned();
-            Ok::<_, Failure>(sample.filter(|sample| {
-                memory.of(model).mirrored == Mirrored::new(model, sample.row.version)
-            }))
+    /// As [`Self::queue`].
+    pub async fn model(&self, model: &TriageModel) -> Result<ModelSample, Failure> {
+        let name = model.name_any();
+        let known = || {
+            self.fail_during_outage()?;
+            let sample = self.samples().models.get(&name).cloned();
+            Ok::<_, Failure>(sample.filter(|sample| self.is_in_force(model, sample.row.version)))
         };
-    if let Some(sample) = known()? {
-        return Ok(sample);
-    }
-    let turn = bounded(async { Ok(context.model_turn.lock().await) }).await?;
-    if known()?.is_none() {
-        write_model(context, &name).await?;
-        let samples = bounded(context.store.sample_models()).await?;
-        let by_name = samples
-            .into_iter()
-            .map(|sample| (sample.row.name.clone(), sample));
-        context.memory().model_samples.extend(by_name);
-    }
-    drop(turn);
-    known()?.ok_or(Failure::Overtaken)
-}
-
-pub fn changed_since_mirrored(context: &Context, queue: &TriageQueue) -> bool {
-    let mut memory = context.memory();
-    let last = memory.of(queue).mirrored.as_ref();
-    last.is_some_and(|last| Mirrored::new(queue, last.version).as_ref() != Some(last))
-}
-
-fn fail_during(outage: &Option<Fault>) -> Result<(), Failure> {
-    outage
-        .clone()
-        .map_or(Ok(()), |fault| Err(Failure::Fault(fault)))
-}
-
-/// Writes the live queue to its row, or marks the row unattended if the queue is gone.
-pub async fn write_queue(context: &Context, name: &str) -> Result<(), Failure> {
-    let Context { store, owner, .. } = context;
-    let row = bounded(store.queue(name)).await?;
-    let ours = row
-        .as_ref()
-        .filter(|row| row.attended && row.owner == *owner);
-    let Some(live) = live::<TriageQueue>(context, name).await? else {
-        if let Some(row) = ours {
-            bounded(store.abandon_queue(row)).await?;
-            tracing::info!(
-                queue = name,
-                "the TriageQueue is gone; its incidents are kept"
-            );
+        if let Some(sample) = known()? {
+            return Ok(sample);
         }
-        return Ok(());
-    };
-    let hold = hold_of(&live);
-    // A change that was undone is written too: the new version fences a late write of the state between.
-    let unchanged = !changed_since_mirrored(context, &live);
-    let version = match ours.filter(|row| unchanged && row.spec == live.spec && row.hold == hold) {
-        Some(row) => row.version,
-        None => {
-            let expected = row.as_ref().map(|row| row.version);
-            bounded(store.put_queue(owner, name, &live.spec, hold.as_ref(), expected)).await?
+        let turn = self.model_turn.lock().await;
+        if known()?.is_none() {
+            self.write_model(&name).await?;
+            let fresh = by_name(self.store.sample_models().await?);
+            self.samples().models.extend(fresh);
         }
-    };
-    context.memory().of(&live).mirrored = Mirrored::new(&live, version);
-    Ok(())
-}
+        drop(turn);
+        known()?.ok_or(Failure::Overtaken)
+    }
 
-/// As [`write_queue`].
-pub async fn write_model(context: &Context, name: &str) -> Result<(), Failure> {
-    let row = bounded(context.store.model(name)).await?;
-    let expected = row.as_ref().map(|row| row.version);
-    let ours = row.filter(|row| row.attended && row.owner == context.owner);
-    match (live::<TriageModel>(context, name).await?, ours) {
-        (None, None) => {}
-        (None, Some(row)) => bounded(context.store.abandon_model(&row)).await?,
-        (Some(live), ours) => {
-            let version = match ours.filter(|row| row.spec == live.spec) {
+    /// Writes the live queue to its row, or marks the row unattended if the queue is gone.
+    pub async fn write_queue(&self, name: &str) -> Result<(), Failure> {
+        let Self { store, owner, .. } = self;
+        let row = store.queue(name).await?;
+        let expected = row.as_ref().map(|row| row.version);
+        let ours = row.filter(|row| row.attended && row.owner == *owner);
+        let Some(live) = self.live::<TriageQueue>(name).await? else {
+            if let Some(row) = ours {
+                store.abandon_queue(&row).await?;
+                tracing::info!(
+                    queue = name,
+                    "the TriageQueue is gone; its incidents are kept"
+                );
+            }
+            return Ok(());
+        };
+        let hold = hold_of(&live);
+        // A change that was undone is written too: the new version fences a late write of the state between.
+        let unchanged = !self.has_changed(&live);
+        let version =
+            match ours.filter(|row| unchanged && row.spec == live.spec && row.hold == hold) {
                 Some(row) => row.version,
-                None => {
-                    bounded(
-                        context
-                            .store
-                            .put_model(&context.owner, name, &live.spec, expected),
-                    )
-                    .await?
-                }
+                None => (store.put_queue(owner, name, &live.spec, hold.as_ref(), expected)).await?,
             };
-            context.memory().of(&live).mirrored = Mirrored::new(&live, version);
-        }
+        self.mirrored.set(&live, Mirrored::new(&live, version));
+        Ok(())
     }
-    Ok(())
-}
 
-async fn live<K: Object>(context: &Context, name: &str) -> Result<Option<K>, Failure> {
-    context
-        .api::<K>()
-        .get_opt(name)
-        .await
-        .map_err(Failure::Cluster)
+    /// As [`Self::write_queue`].
+    pub async fn write_model(&self, name: &str) -> Result<(), Failure> {
+        let Self { store, owner, .. } = self;
+        let row = store.model(name).await?;
+        let expected = row.as_ref().map(|row| row.version);
+        let ours = row.filter(|row| row.attended && row.owner == *owner);
+        let Some(live) = self.live::<TriageModel>(name).await? else {
+            if let Some(row) = ours {
+                store.abandon_model(&row).await?;
+            }
+            return Ok(());
+        };
+        let version = match ours.filter(|row| row.spec == live.spec) {
+            Some(row) => row.version,
+            None => store.put_model(owner, name, &live.spec, expected).await?,
+        };
+        self.mirrored.set(&live, Mirrored::new(&live, version));
+        Ok(())
+    }
+
+    async fn live<K: Object>(&self, name: &str) -> Result<Option<K>, Failure> {
+        let found = self.cluster.api::<K>().get_opt(name).await;
+        found.map_err(Failure::Cluster)
+    }
 }
 
 /// Whoever writes the annotation by hand means to pause, so any text is a hold.

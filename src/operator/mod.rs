@@ -1,29 +1,35 @@
 //! The operator: settings go to Postgres, depth comes back, and each queue's pods follow it.
 //!
-//! [`sampler`] is the clock and makes every scaling decision. [`queue`] and [`model`] reconcile:
+//! [`sampler`] is the clock, and [`replicas`] alone says how many pods a queue has. [`queue`] and [`model`] reconcile:
 //! they mirror, apply and report, and write nothing when nothing differs.
 
+mod by_object;
+mod cluster;
 mod conditions;
+mod config;
 mod context;
-mod database;
 mod deployment;
+mod fault;
 mod leader;
-mod load;
 mod metrics;
 mod mirror;
 mod model;
 mod pods;
 mod queue;
+mod replicas;
 mod report;
 mod sampler;
+mod samples;
 mod status;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
 
-use context::{Context, Object};
-pub use database::{POOL_SIZE, STATEMENT_TIMEOUT};
+use cluster::{Cluster, NAME, Object};
+pub use config::Config;
+use context::Context;
 pub use deployment::{QUEUE_LABEL, WorkerTemplate};
+use fault::Failure;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
@@ -36,27 +42,16 @@ use kube::{
         watcher,
     },
 };
-pub use load::scaling_input;
-use mirror::Failure;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::store::Store;
 
-/// The field manager, the Lease and the source of events.
-const NAME: &str = "triage-operator";
+/// Two more connections are opened briefly, to migrate or to learn why the pool has none.
+pub const POOL_SIZE: u32 = 3;
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(4);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RECONCILES_AT_ONCE: u16 = 16;
-
-#[derive(Clone)]
-pub struct Config {
-    pub namespace: String,
-    /// This replica's name in the Lease and in events.
-    pub identity: String,
-    pub template: WorkerTemplate,
-    /// The database connections that all queues' workers may have together.
-    pub max_worker_connections: u32,
-}
 
 /// Runs until `shutdown`, acting only while this replica holds the Lease.
 pub async fn run(
@@ -87,16 +82,18 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
     let (models, model_writer) = reflector::store();
     let (deployments, deployment_writer) = reflector::store();
     let (pods, pod_writer) = reflector::store();
-    let caches = context::Caches {
+    let cluster = Cluster {
+        client,
+        namespace: config.namespace.clone(),
         queues,
         models,
         deployments,
         pods,
     };
-    let context = Arc::new(Context::new(client, store, config, caches));
+    let context = Arc::new(Context::new(cluster, store, config));
     let watching = Watching {
         client: watches,
-        namespace: context.config.namespace.clone(),
+        namespace: context.cluster.namespace.clone(),
     };
     let ours = format!("{}={NAME}", deployment::MANAGED_BY_LABEL);
 
@@ -112,7 +109,7 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
         .reflect(queue_writer, "", |_| {})
         .inspect(move |event| {
             if let Ok(watcher::Event::Apply(DeserializeGuard(Ok(queue)))) = event
-                && mirror::changed_since_mirrored(&on_queue, queue)
+                && on_queue.mirror.has_changed(queue)
             {
                 express.send(queue.name_any()).ok();
             }
@@ -122,11 +119,11 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
         .reflect(model_writer, "", |_| {})
         .inspect(move |_| on_model.reconcile_all());
 
-    let queues = controller_of(queues, &context.caches.queues, &context)
+    let queues = controller_of(queues, &context.cluster.queues, &context)
         .owns_stream(deployments.touched_objects())
         .run(queue::reconcile, retry, context.clone())
         .for_each(async |result| metrics::count_reconcile("TriageQueue", result));
-    let models = controller_of(models, &context.caches.models, &context)
+    let models = controller_of(models, &context.cluster.models, &context)
         .run(model::reconcile, retry, context.clone())
         .for_each(async |result| metrics::count_reconcile("TriageModel", result));
     let pods = pods.default_backoff().for_each(async |event| {
@@ -139,7 +136,7 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
         models,
         pods,
         sampler::run(&context),
-        mirror::express(&context, changed)
+        context.mirror.express(changed)
     );
 }
 

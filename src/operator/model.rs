@@ -5,10 +5,10 @@ use std::sync::Arc;
 use kube::runtime::controller::Action;
 
 use super::{
-    conditions::{Conditions, Fault, THROTTLED},
-    context::{Context, Guarded},
-    mirror::{self, Failure, reportable},
-    report,
+    cluster::Guarded,
+    conditions::{Conditions, THROTTLED},
+    context::Context,
+    fault::{Failure, Fault, reportable},
 };
 use crate::{
     api::{TriageModel, TriageModelStatus},
@@ -22,17 +22,18 @@ pub async fn reconcile(
     context.warmed_up().await;
     match &object.0 {
         Ok(model) => {
-            let sample = reportable(mirror::model(&context, model).await)?;
-            report::status(
-                &context,
-                model,
-                model.status.as_ref(),
-                &status(model, &sample),
-                false,
-            )
-            .await?;
+            let sample = reportable(context.mirror.model(model).await)?;
+            context
+                .reporter
+                .status(model, model.status.as_ref(), &status(model, &sample), false)
+                .await?;
         }
-        Err(invalid) => report::undecodable(&context, &*object, &invalid.error).await?,
+        Err(invalid) => {
+            context
+                .reporter
+                .undecodable(&*object, &invalid.error)
+                .await?
+        }
     }
     Ok(Action::await_change())
 }

@@ -17,20 +17,19 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    conditions::Fault,
-    context::Context,
-    database::bounded,
+    cluster::Cluster,
     deployment::{KEY_VOLUME, QUEUE_LABEL},
+    fault::Fault,
 };
-use crate::api::TriageQueue;
+use crate::{api::TriageQueue, store::Store};
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// A pod that has been creating for longer may be waiting for a Secret.
 const MOUNT_PATIENCE: SignedDuration = SignedDuration::from_secs(3);
 
 /// Oldest first, without those that are already leaving.
-fn of(context: &Context, queue: &TriageQueue) -> Vec<Arc<Pod>> {
-    let mut pods = context.caches.pods.state_filter(|pod| {
+fn of(cluster: &Cluster, queue: &TriageQueue) -> Vec<Arc<Pod>> {
+    let mut pods = cluster.pods.state_filter(|pod| {
         pod.labels().get(QUEUE_LABEL) == queue.metadata.name.as_ref()
             && pod.metadata.deletion_timestamp.is_none()
     });
@@ -38,14 +37,14 @@ fn of(context: &Context, queue: &TriageQueue) -> Vec<Arc<Pod>> {
     pods
 }
 
-/// Tells the ReplicaSet what each pod holds. A busy pod that goes anyway still finishes, so failing here stops nothing.
-pub async fn offer_idle_first(context: &Context, queue: &TriageQueue) {
-    let in_flight = match bounded(context.store.in_flight_by_pod(&queue.name_any())).await {
+/// Tells the ReplicaSet how busy each pod is. A busy pod that goes anyway still finishes, so failing here stops nothing.
+pub async fn offer_idle_first(cluster: &Cluster, store: &Store, queue: &TriageQueue) {
+    let in_flight = match store.in_flight_by_pod(&queue.name_any()).await {
         Ok(in_flight) => in_flight,
         Err(error) => return tracing::warn!(%error, "cannot tell which pods are idle"),
     };
     let mut changes = Vec::new();
-    for pod in of(context, queue) {
+    for pod in of(cluster, queue) {
         let cost = in_flight.get(&pod.name_any()).unwrap_or(&0).to_string();
         if pod
             .annotations()
@@ -58,7 +57,7 @@ pub async fn offer_idle_first(context: &Context, queue: &TriageQueue) {
     }
     let marking = stream::iter(changes).for_each_concurrent(8, |(name, cost)| async move {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {DELETION_COST: cost}}}));
-        if let Err(error) = context
+        if let Err(error) = cluster
             .api::<Pod>()
             .patch_metadata(&name, &PatchParams::default(), &patch)
             .await
@@ -70,8 +69,8 @@ pub async fn offer_idle_first(context: &Context, queue: &TriageQueue) {
 }
 
 /// Why a pod cannot run, whatever room the cluster has.
-pub async fn breakage(context: &Context, queue: &TriageQueue) -> Option<Fault> {
-    let pods = of(context, queue);
+pub async fn breakage(cluster: &Cluster, queue: &TriageQueue) -> Option<Fault> {
+    let pods = of(cluster, queue);
     if let Some(fault) = pods
         .iter()
         .flat_map(|pod| containers(pod))
@@ -88,11 +87,11 @@ pub async fn breakage(context: &Context, queue: &TriageQueue) -> Option<Fault> {
                 .creation_timestamp()
                 .is_some_and(|at| at.0 + MOUNT_PATIENCE < Timestamp::now())
     };
-    mount_fault(context, pods.iter().find(is_slow)?).await
+    mount_fault(cluster, pods.iter().find(is_slow)?).await
 }
 
 /// Why the cluster gives the queue fewer pods than it asks for.
-pub fn shortage(context: &Context, queue: &TriageQueue, deployment: &Deployment) -> Option<Fault> {
+pub fn shortage(cluster: &Cluster, queue: &TriageQueue, deployment: &Deployment) -> Option<Fault> {
     let mut conditions = deployment
         .status
         .iter()
@@ -106,7 +105,7 @@ pub fn shortage(context: &Context, queue: &TriageQueue, deployment: &Deployment)
             format!("The cluster refuses a worker pod: {cause}"),
         ));
     }
-    of(context, queue).iter().find_map(|pod| {
+    of(cluster, queue).iter().find_map(|pod| {
         let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
         let stuck = conditions.find(|found| found.reason.as_deref() == Some("Unschedulable"))?;
         let cause = stuck.message.as_deref().unwrap_or_default();
@@ -166,12 +165,12 @@ fn container_fault(container: &ContainerStatus) -> Option<Fault> {
 }
 
 /// The operator cannot read Secrets, and only the kubelet's events say that one is missing.
-async fn mount_fault(context: &Context, pod: &Pod) -> Option<Fault> {
+async fn mount_fault(cluster: &Cluster, pod: &Pod) -> Option<Fault> {
     let about = ListParams::default().fields(&format!(
         "involvedObject.uid={},reason=FailedMount",
         pod.uid()?
     ));
-    let events = context.api::<Event>().list(&about).await;
+    let events = cluster.api::<Event>().list(&about).await;
     let events = events
         .inspect_err(|error| tracing::warn!(%error, "cannot list a pod's events"))
         .ok()?;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use kube::{Resource, ResourceExt, runtime::controller::Action};
+use kube::{
+    Resource, ResourceExt,
+    runtime::{controller::Action, events::EventType},
+};
 
 use super::{
-    conditions::Fault,
-    context::{Context, Guarded},
-    deployment, metrics,
-    mirror::{self, Failure, reportable},
-    pods, report,
+    cluster::Guarded,
+    context::Context,
+    fault::{Failure, Fault, reportable},
+    metrics, pods,
     status::{self, Observed},
     workers,
 };
@@ -34,18 +36,17 @@ pub async fn reconcile(
                 .status
                 .as_ref()
                 .is_none_or(|old| old.hold != status.hold);
-            report::status(
-                &context,
-                queue,
-                queue.status.as_ref(),
-                &status,
-                hold_changed,
-            )
-            .await?;
+            context
+                .reporter
+                .status(queue, queue.status.as_ref(), &status, hold_changed)
+                .await?;
         }
         Err(invalid) => {
             metrics::set_undecodable(&object.name_any());
-            report::undecodable(&context, &*object, &invalid.error).await?;
+            context
+                .reporter
+                .undecodable(&*object, &invalid.error)
+                .await?;
         }
     }
     Ok(Action::await_change())
@@ -54,10 +55,10 @@ pub async fn reconcile(
 /// Does all that can be done: a missing model keeps no pause from taking effect, nor an outage a Deployment from repair.
 async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failure> {
     let name = &queue.spec.model_ref.name;
-    let cached = context.cached(&context.caches.models, name);
+    let cached = context.cluster.cached(&context.cluster.models, name);
     let model = cached.as_ref().and_then(|model| model.0.as_ref().ok());
     let model_fault = match (model, &cached) {
-        (Some(model), _) => reportable(mirror::model(context, model).await)?.err(),
+        (Some(model), _) => reportable(context.mirror.model(model).await)?.err(),
         (None, Some(_)) => Some(Fault::new(
             "ModelInvalid",
             format!("The TriageModel {name} cannot be read. Its status says why."),
@@ -69,13 +70,18 @@ async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failu
             ),
         )),
     };
-    let sample = reportable(mirror::queue(context, queue).await)?;
+    let sample = reportable(context.mirror.queue(queue).await)?;
 
     let faults = || sample.as_ref().err().into_iter().chain(&model_fault);
     let forbidden =
         cached.is_none() || faults().any(|fault| fault.reason == Fault::OWNED_ELSEWHERE);
     let applied = match model {
-        _ if forbidden => workers::halt(context, queue).await,
+        // It would put back the pods of its own release, which the database gives no work.
+        _ if faults().any(|fault| fault.reason == Fault::TOO_OLD) => Ok(()),
+        _ if forbidden => {
+            context.replicas.forget(queue);
+            context.workers.halt(queue).await
+        }
         Some(model) => apply(context, queue, model, faults().next().is_none()).await,
         None => Ok(()),
     };
@@ -90,24 +96,18 @@ async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failu
         });
     }
     if fault.is_none() {
-        fault = pods::breakage(context, queue).await;
+        fault = pods::breakage(&context.cluster, queue).await;
     }
 
-    let deployment = context.cached(&context.caches.deployments, &deployment::name(queue));
-    let deployment = deployment.filter(|found| deployment::belongs_to(found, queue));
+    let deployment = context.workers.cached(queue);
     let ready_replicas = deployment
         .as_ref()
         .and_then(|found| found.status.as_ref()?.ready_replicas)
         .unwrap_or(0);
     let shortage = deployment
         .as_ref()
-        .and_then(|found| pods::shortage(context, queue, found));
-    let counts = context
-        .memory()
-        .of(queue)
-        .pods
-        .as_ref()
-        .map(|pods| (pods.replicas, pods.wished));
+        .and_then(|found| pods::shortage(&context.cluster, queue, found));
+    let counts = (context.replicas.of(queue)).map(|count| (count.pods, count.wished));
     let (replicas, wished) =
         counts.unwrap_or((deployment.as_deref().map_or(0, workers::replicas_of), 0));
     Ok(Observed {
@@ -127,10 +127,33 @@ async fn apply(
     model: &TriageModel,
     in_force: bool,
 ) -> Result<(), Failure> {
-    let existing = workers::find(context, queue).await?;
+    let Context {
+        replicas, workers, ..
+    } = context;
+    let existing = workers.find(queue).await.inspect_err(|failure| {
+        if matches!(failure, Failure::Fault(fault) if fault.reason == Fault::CONFLICT) {
+            replicas.forget(queue);
+        }
+    })?;
     // Until the database has accepted the queue, its rows may be another owner's.
-    if in_force || existing.is_some() || context.memory().of(queue).pods.is_some() {
-        workers::converge(context, queue, model, existing.as_deref()).await?;
+    if !in_force && existing.is_none() && replicas.of(queue).is_none() {
+        return Ok(());
+    }
+    let existing = existing.as_deref();
+    let count = replicas.follow(queue, existing.map(workers::replicas_of));
+    workers.converge(queue, model, count.pods, existing).await?;
+    if let Some(decision) = count.decision {
+        replicas.applied(queue, &decision);
+        let reason = if decision.to > decision.from {
+            "ScaledUp"
+        } else {
+            "ScaledDown"
+        };
+        let note = decision.to_string();
+        (context
+            .reporter
+            .event(queue, EventType::Normal, reason, &note))
+        .await;
     }
     Ok(())
 }

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    conditions::{Conditions, EMERGENCY_STOPPED, Fault, PAUSED, SCALING_LIMITED, THROTTLED},
-    scaling_input,
+    conditions::{Conditions, EMERGENCY_STOPPED, PAUSED, SCALING_LIMITED, THROTTLED},
+    fault::Fault,
 };
 use crate::{
     api::{Hold, TriageQueue, TriageQueueStatus},
     scaler::{Ceiling, brief},
+    status::scaling_input,
     store::QueueSample,
 };
 
@@ -35,8 +36,7 @@ pub fn build(queue: &TriageQueue, observed: &Observed) -> TriageQueueStatus {
             conditions.flag(PAUSED, pause(sample), "Open");
             conditions.throttled(sample.model.as_ref());
             let stop = sample
-                .stop_reason
-                .as_ref()
+                .stop_cause()
                 .map(|cause| Fault::new("ModelFailing", cause));
             conditions.flag(EMERGENCY_STOPPED, stop, "NotStopped");
             conditions.flag(

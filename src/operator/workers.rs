@@ -1,6 +1,7 @@
 //! Bringing a queue's Deployment to what it should be.
 
 use std::{
+    collections::HashSet,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::Arc,
 };
@@ -9,28 +10,26 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams, PostParams},
-    runtime::events::EventType,
 };
 use serde_json::json;
 
 use super::{
-    NAME, conditions::Fault, context::Context, deployment, mirror::Failure, pods, report, sampler,
+    by_object::ByObject,
+    cluster::{Cluster, NAME},
+    deployment::{self, WorkerTemplate},
+    fault::{Failure, Fault},
+    pods,
 };
 use crate::{
     api::{TriageModel, TriageQueue},
-    scaler::{Decision, Scaler},
+    store::Store,
 };
 
-/// What is remembered of a queue's pods.
-#[derive(Default)]
-pub struct Pods {
-    pub scaler: Scaler,
-    pub replicas: u32,
-    /// What the scaler last asked for, before the connection budget had its say.
-    pub wished: u32,
-    /// Made by the sampler, and not yet applied.
-    pub decision: Option<Decision>,
-    applied: Option<Applied>,
+pub struct Workers {
+    cluster: Cluster,
+    store: Store,
+    template: WorkerTemplate,
+    applied: ByObject<Applied>,
 }
 
 #[derive(Clone)]
@@ -40,122 +39,104 @@ struct Applied {
     generation: Option<i64>,
 }
 
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) if !status.is_conflict() => Self::Fault(Fault::new(
-                "DeploymentRefused",
-                format!(
-                    "The API server refused the workers' Deployment: {}",
-                    status.message
-                ),
-            )),
-            other => Self::Cluster(other),
-        }
-    }
-}
-
 pub fn replicas_of(deployment: &Deployment) -> u32 {
     let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas);
     replicas.unwrap_or_default().unsigned_abs()
 }
 
-/// The queue's Deployment, if it has one. The cache holds only those with the operator's label.
-pub async fn find(
-    context: &Context,
-    queue: &TriageQueue,
-) -> Result<Option<Arc<Deployment>>, Failure> {
-    let name = deployment::name(queue);
-    let found = match context.cached(&context.caches.deployments, &name) {
-        Some(cached) => Some(cached),
-        None => context.api().get_opt(&name).await?.map(Arc::new),
-    };
-    match found {
-        Some(other) if !deployment::belongs_to(&other, queue) => {
-            context.memory().of(queue).pods = None;
+impl Workers {
+    pub fn new(cluster: Cluster, store: Store, template: WorkerTemplate) -> Self {
+        Self {
+            cluster,
+            store,
+            template,
+            applied: ByObject::default(),
+        }
+    }
+
+    pub fn keep_only(&self, uids: &HashSet<String>) {
+        self.applied.keep_only(uids);
+    }
+
+    /// The queue's Deployment as the cache has it.
+    pub fn cached(&self, queue: &TriageQueue) -> Option<Arc<Deployment>> {
+        let found = (self.cluster).cached(&self.cluster.deployments, &deployment::name(queue));
+        found.filter(|found| deployment::belongs_to(found, queue))
+    }
+
+    /// The queue's Deployment, if it has one. The cache holds only those with the operator's label.
+    pub async fn find(&self, queue: &TriageQueue) -> Result<Option<Arc<Deployment>>, Failure> {
+        let name = deployment::name(queue);
+        let found = match self.cluster.cached(&self.cluster.deployments, &name) {
+            Some(cached) => Some(cached),
+            None => self.cluster.api().get_opt(&name).await?.map(Arc::new),
+        };
+        if (found.as_ref()).is_some_and(|other| !deployment::belongs_to(other, queue)) {
             let message = format!(
                 "A Deployment named {name} belongs to something else. Remove it, or rename the queue."
             );
-            Err(Failure::Fault(Fault::new("DeploymentConflict", message)))
+            return Err(Failure::Fault(Fault::new(Fault::CONFLICT, message)));
         }
-        ours => Ok(ours),
+        Ok(found)
     }
-}
 
-/// Applies the Deployment unless it is known to be right already.
-pub async fn converge(
-    context: &Context,
-    queue: &TriageQueue,
-    model: &TriageModel,
-    existing: Option<&Deployment>,
-) -> Result<(), Failure> {
-    let (replicas, decision, applied) = {
-        let mut memory = context.memory();
-        if memory.of(queue).pods.is_none() {
-            let room =
-                || sampler::spare_pods(context, &memory).min(queue.spec.scaling.min_replicas);
-            let replicas = existing.map_or_else(room, replicas_of);
-            memory.of(queue).pods = Some(Pods {
-                replicas,
-                wished: replicas,
-                ..Pods::default()
-            });
-        }
-        let pods = memory.of(queue).pods.get_or_insert_default();
-        (pods.replicas, pods.decision.clone(), pods.applied.clone())
-    };
-    let desired = deployment::build(&context.config.template, queue, model, replicas);
-    let fingerprint =
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(serde_json::to_vec(&desired).ok());
-    let untouched = |(existing, applied): (&Deployment, Applied)| {
-        applied.fingerprint == fingerprint
+    /// Applies the Deployment unless it is known to be right already.
+    pub async fn converge(
+        &self,
+        queue: &TriageQueue,
+        model: &TriageModel,
+        replicas: u32,
+        existing: Option<&Deployment>,
+    ) -> Result<(), Failure> {
+        let desired = deployment::build(&self.template, queue, model, replicas);
+        let fingerprint =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(serde_json::to_vec(&desired).ok());
+        let untouched = |(existing, applied): (&Deployment, Applied)| {
+            applied.fingerprint == fingerprint
             && applied.uid == existing.metadata.uid
             // The cache may be behind the operator's own write.
             && applied.generation >= existing.metadata.generation
             && desired.owner_references().iter().all(|owner| existing.owner_references().contains(owner))
             && desired.labels().iter().all(|(key, value)| existing.labels().get(key) == Some(value))
-    };
-    if existing.zip(applied).is_some_and(untouched) {
-        return Ok(());
-    }
+        };
+        if existing.zip(self.applied.get(queue)).is_some_and(untouched) {
+            return Ok(());
+        }
 
-    if existing.is_some_and(|existing| replicas < replicas_of(existing)) {
-        pods::offer_idle_first(context, queue).await;
-    }
-    let written = apply(context, desired, existing).await?.metadata;
-    if let Some(pods) = &mut context.memory().of(queue).pods {
-        pods.applied = Some(Applied {
+        if existing.is_some_and(|existing| replicas < replicas_of(existing)) {
+            pods::offer_idle_first(&self.cluster, &self.store, queue).await;
+        }
+        let written = apply(&self.cluster, desired, existing).await?.metadata;
+        let applied = Applied {
             fingerprint,
             uid: written.uid,
             generation: written.generation,
-        });
-        pods.decision
-            .take_if(|pending| Some(&*pending) == decision.as_ref());
-    }
-    if let Some(decision) = decision {
-        let reason = if decision.to > decision.from {
-            "ScaledUp"
-        } else {
-            "ScaledDown"
         };
-        report::event(
-            context,
-            queue,
-            EventType::Normal,
-            reason,
-            &decision.to_string(),
-        )
-        .await;
+        self.applied.set(queue, applied);
+        Ok(())
     }
-    Ok(())
+
+    /// Stops the pods of a queue that must not be served, each once it has finished its calls.
+    pub async fn halt(&self, queue: &TriageQueue) -> Result<(), Failure> {
+        if let Some(running) = self.cached(queue).filter(|found| replicas_of(found) > 0) {
+            let params = PatchParams {
+                field_manager: Some(NAME.into()),
+                ..PatchParams::default()
+            };
+            let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
+            let api = self.cluster.api::<Deployment>();
+            api.patch(&running.name_any(), &params, &patch).await?;
+        }
+        Ok(())
+    }
 }
 
 async fn apply(
-    context: &Context,
+    cluster: &Cluster,
     desired: Deployment,
     existing: Option<&Deployment>,
 ) -> kube::Result<Deployment> {
-    let (api, name) = (context.api::<Deployment>(), desired.name_any());
+    let (api, name) = (cluster.api::<Deployment>(), desired.name_any());
     // Either precondition fails on a Deployment that somebody made since the operator looked.
     let mut patch = desired.clone();
     match existing {
@@ -200,24 +181,4 @@ fn has_foreign_fields(deployment: &Deployment) -> bool {
         let annotations = &spec["f:template"]["f:metadata"]["f:annotations"];
         *spec != json!({"f:template": {"f:metadata": {"f:annotations": annotations}}})
     })
-}
-
-/// Stops the pods of a queue that must not be served, each once it has finished what it holds.
-pub async fn halt(context: &Context, queue: &TriageQueue) -> Result<(), Failure> {
-    context.memory().of(queue).pods = None;
-    let cached = context.cached(&context.caches.deployments, &deployment::name(queue));
-    if let Some(running) =
-        cached.filter(|found| deployment::belongs_to(found, queue) && replicas_of(found) > 0)
-    {
-        let params = PatchParams {
-            field_manager: Some(NAME.into()),
-            ..PatchParams::default()
-        };
-        let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
-        context
-            .api::<Deployment>()
-            .patch(&running.name_any(), &params, &patch)
-            .await?;
-    }
-    Ok(())
 }

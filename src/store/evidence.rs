@@ -44,10 +44,10 @@ impl Store {
         )
         .bind(incidents)
         .bind(budget)
-        .fetch(&self.pool);
+        .fetch(self.pool.bare());
 
         let mut loaded: HashMap<i64, Evidence> = HashMap::with_capacity(incidents.len());
-        while let Some(row) = rows.try_next().await? {
+        while let Some(row) = self.pool.in_time(rows.try_next()).await? {
             add(loaded.entry(row.incident_id).or_default(), row);
         }
         for evidence in loaded.values_mut() {

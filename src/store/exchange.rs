@@ -1,23 +1,13 @@
-//! A worker's calls: report finished leases, take new ones.
+//! A worker's statements: report finished leases, take new ones. The types mirror `routines/messages.sql`.
 
-use serde::Deserialize;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::types::Json;
 
-use super::{Result, Store};
-
-/// One worker process, and the queue and model that it serves.
-#[derive(Clone, Debug)]
-pub struct WorkerId {
-    pub queue: String,
-    /// The TriageModel.
-    pub model_ref: String,
-    /// The provider's name for the model.
-    pub model_name: String,
-    /// The pod's name, a slash, and an id of the process.
-    pub name: String,
-}
+use super::{Result, Store, schema::DIGEST};
+use crate::incident::{BYTES_PER_TOKEN, Conclusion, Source, Verdict};
 
 /// How a lease ended.
 #[derive(
@@ -27,15 +17,16 @@ pub struct WorkerId {
     Default,
     PartialEq,
     Eq,
-    sqlx::Type,
+    Serialize,
+    Deserialize,
     strum::IntoStaticStr,
     strum::VariantArray,
 )]
-#[sqlx(type_name = "text", rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Ending {
+pub enum Outcome {
     Answered,
-    /// Given back, to be taken again at once and at no cost.
+    /// Given back with no call made.
     #[default]
     Released,
     Throttled,
@@ -47,114 +38,156 @@ pub enum Ending {
     Timeout,
 }
 
-/// The SQL type `triage.outcome`, field for field.
-#[derive(Clone, Debug, Default, sqlx::Type)]
-#[sqlx(type_name = "triage.outcome")]
-pub struct Outcome {
-    pub lease: i64,
-    pub ending: Ending,
-    pub error: Option<String>,
-    pub calls: i32,
-    pub input_tokens: i32,
-    pub output_tokens: i32,
-    pub charged_tokens: Option<i32>,
-    pub spent_tokens: Option<i32>,
-    pub latency: Option<f64>,
-    pub retry_after: Option<f64>,
-    pub advertised_requests: Option<i32>,
-    pub advertised_tokens: Option<i64>,
-    pub progress: Option<Value>,
-    pub verdict: Option<String>,
-    pub confidence: Option<String>,
-    pub rationale: Option<String>,
-    pub simulated: bool,
-    pub instructions_hash: Option<Vec<u8>>,
-    pub prompt: Option<String>,
-    pub reply: Option<String>,
-    pub omitted: Option<String>,
+/// What keeps a queue from starting a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Obstacle {
+    Valve,
+    Concurrency,
+    Requests,
+    Tokens,
+    DailyTokens,
+    Provider,
+    Priority,
 }
 
-/// The SQL type `triage.job`.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Job {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
     pub lease: i64,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    /// `None` when no call was made.
+    pub latency: Option<f64>,
+    pub purpose: Option<String>,
+    pub instructions_hash: Option<String>,
+    pub prompt: Option<String>,
+    pub reply: Option<String>,
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+    /// Against the limit a minute and the daily cap. `None` keeps what was reserved.
+    pub charged_tokens: Option<u32>,
+    pub spent_tokens: Option<u32>,
+    pub retry_after: Option<f64>,
+    pub advertised_requests: Option<u32>,
+    pub advertised_tokens: Option<u64>,
+    pub finished: bool,
+    pub conclusion: Option<Conclusion>,
+    pub progress: Option<Value>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Lease {
+    pub id: i64,
     /// `None` for a canary.
     pub incident_id: Option<i64>,
+    pub model: String,
     /// Seconds until the call may start.
     pub delay: f64,
     pub progress: Option<Value>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize)]
 pub struct Exchange<'a> {
-    pub outcomes: &'a [Outcome],
+    pub queue: &'a str,
+    /// The pod's name, a slash, and an id of the process.
+    pub worker: &'a str,
+    /// TriageModels, in order of preference.
+    pub models: Vec<&'a str>,
+    /// Those of them whose prompts have no room beside the queue's instructions.
+    pub unfit: Vec<&'a str>,
+    #[serde(skip)]
+    pub reports: &'a [Report],
     pub want: u32,
-    /// The tokens of a prompt without its evidence.
-    pub overhead_tokens: u32,
-    /// After a lost reply, every lease that the worker knows of. Its others are released.
-    pub holding: Option<Vec<i64>>,
     /// `None` opens a new batch.
     pub batch: Option<i64>,
+    /// After a lost reply, every lease that the worker knows of. Its others are released.
+    pub known: Option<Vec<i64>>,
+    /// The tokens of a prompt without its evidence.
+    pub overhead_tokens: u32,
+    /// In place of the model's own, for an evaluation.
+    pub max_input_tokens: Option<u32>,
+    pub max_output_tokens: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    routines: &'a str,
+    bytes_per_token: usize,
+    #[serde(flatten)]
+    exchange: &'a Exchange<'a>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Exchanged {
-    /// The verdicts that the exchange wrote; `None` is a failure's `needs_review`.
-    pub verdicts: Vec<Option<String>>,
-    pub jobs: Vec<Job>,
+    /// What the exchange wrote.
+    pub verdicts: Vec<VerdictCount>,
+    pub leases: Vec<Lease>,
     pub batch: Option<i64>,
     /// What kept due work from this worker.
-    pub blocked: Option<String>,
+    pub blocked: Option<Obstacle>,
     /// Seconds until it is worth looking again.
     pub look_in: Option<f64>,
+    /// The database has work of its own left, for which the worker should call again even with no free slot.
+    pub again: bool,
     /// Whether anything waits or is in flight.
     pub busy: bool,
     pub lease_seconds: f64,
-    /// The sum of the queue's and the model's versions.
+    /// The sum of the queue's and its models' versions.
     pub settings_version: i64,
+    /// The installed routines are not this binary's, so it gets no new work.
+    pub outdated: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct VerdictCount {
+    pub model: String,
+    pub verdict: Verdict,
+    pub source: Source,
+    pub count: u64,
 }
 
 impl Store {
-    /// Safe to repeat: an outcome whose lease has ended changes nothing.
-    pub async fn exchange(&self, worker: &WorkerId, request: Exchange<'_>) -> Result<Exchanged> {
-        let query =
-            sqlx::query_scalar("CALL triage.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)")
-                .bind(&worker.queue)
-                .bind(&worker.model_ref)
-                .bind(&worker.model_name)
-                .bind(&worker.name)
-                .bind(request.outcomes)
-                .bind(request.want.cast_signed())
-                .bind(request.overhead_tokens.cast_signed())
-                .bind(request.holding)
-                .bind(request.batch);
-        let Json(reply) = query.fetch_one(&self.pool).await?;
+    /// Safe to repeat: a report on a lease that has ended changes nothing.
+    pub async fn exchange(&self, exchange: &Exchange<'_>) -> Result<Exchanged> {
+        let request = Request {
+            routines: &DIGEST,
+            bytes_per_token: BYTES_PER_TOKEN,
+            exchange,
+        };
+        let lock_timeout = self.pool.statement_timeout().unwrap_or_default();
+        let query = sqlx::query_scalar("CALL triage.exchange($1, $2, $3, NULL)")
+            .bind(Json(request))
+            .bind(Json(exchange.reports))
+            .bind(lock_timeout.as_millis().to_string());
+        let Json(reply) = self.pool.in_time(query.fetch_one(self.pool.bare())).await?;
         Ok(reply)
     }
 
-    /// The seconds to wait before a lease's second call, or `None` if the slot should be given up.
-    pub async fn book_another_call(
-        &self,
-        worker: &WorkerId,
-        lease: i64,
-        tokens: u32,
-    ) -> Result<Option<f64>> {
-        let query = sqlx::query_scalar("SELECT triage.book_another_call($1, $2, $3, $4)")
-            .bind(&worker.queue)
-            .bind(&worker.model_ref)
-            .bind(lease)
-            .bind(tokens.cast_signed());
-        Ok(query.fetch_one(&self.pool).await?)
-    }
-
-    /// Keeps a system prompt, and returns the hash by which verdicts refer to it.
-    pub async fn keep_instructions(&self, body: &str) -> Result<Vec<u8>> {
-        let hash = Sha256::digest(body).to_vec();
+    /// Keeps a system prompt, and returns the hash by which reports refer to it.
+    pub async fn keep_instructions(&self, body: &str) -> Result<String> {
+        let hash = Sha256::digest(body);
         sqlx::query("INSERT INTO triage.instructions VALUES ($1, $2) ON CONFLICT DO NOTHING")
-            .bind(&hash)
+            .bind(hash.as_slice())
             .bind(body)
             .execute(&self.pool)
             .await?;
-        Ok(hash)
+        Ok(BASE64_STANDARD.encode(hash))
+    }
+
+    /// Lets status say why a queue's exchanges fail. It shows only while it is repeated.
+    pub async fn note_worker_fault(&self, queue: &str, cause: &str) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO triage.worker_faults VALUES ($1, $2, now())
+             ON CONFLICT ON CONSTRAINT worker_faults_pkey DO UPDATE SET cause = excluded.cause, at = excluded.at",
+        );
+        query.bind(queue).bind(cause).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn clear_worker_fault(&self, queue: &str) -> Result<()> {
+        let query = sqlx::query("DELETE FROM triage.worker_faults WHERE queue = $1");
+        query.bind(queue).execute(&self.pool).await?;
+        Ok(())
     }
 }

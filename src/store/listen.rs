@@ -45,7 +45,7 @@ impl Store {
     }
 
     async fn relay(&self, sender: &broadcast::Sender<Wake>) -> sqlx::Result<()> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
+        let mut listener = PgListener::connect_with(self.pool.bare()).await?;
         listener.eager_reconnect(false);
         listener.listen("triage").await?;
         let send = |queue, reason| drop(sender.send(Wake { queue, reason }));

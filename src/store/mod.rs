@@ -1,9 +1,8 @@
-//! All SQL and migrations.
+//! All SQL: migrations, routines and queries, and the rows that they return.
 
-mod connect;
+mod evaluation;
 mod evidence;
 mod exchange;
-mod explain;
 mod history;
 pub mod intake;
 pub mod labels;
@@ -15,13 +14,14 @@ mod schema;
 mod settings;
 mod usage;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
 
-pub use connect::{Database, WORKER_CONNECTIONS, within};
-pub use exchange::{Ending, Exchange, Exchanged, Job, Outcome, WorkerId};
-pub use explain::Bottleneck;
+use crate::database::Pool;
+pub use crate::database::{Database, Error, Result};
+pub use evaluation::CaseVerdict;
+pub use exchange::{Exchange, Exchanged, Lease, Obstacle, Outcome, Report, VerdictCount};
 pub use history::HistoryPoint;
 pub use listen::{Wake, WakeReason};
 pub use retry::RetryFilter;
@@ -29,63 +29,38 @@ pub use sample::{ModelSample, QueueSample};
 pub use settings::{ModelRow, Owner, QueueRow};
 pub use usage::UsageRow;
 
-/// A pool of connections to the database. Cheap to clone.
+/// The database. Cheap to clone.
 #[derive(Clone)]
 pub struct Store {
-    pool: PgPool,
-    database: Arc<Database>,
+    pool: Pool,
     turns: Arc<intake::Turns>,
 }
 
 impl Store {
-    pub fn pool(&self) -> &PgPool {
-        &self.pool
+    /// For a command, whose statements may take any time. A standby will do if it only reads.
+    pub fn open(database: Database, max_connections: u32) -> Result<Self> {
+        Pool::open(database, max_connections, None).map(Self::on)
     }
-}
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+    /// For a process that keeps running, and must never hang on the database.
+    pub fn for_service(
+        database: Database,
+        max_connections: u32,
+        statement_timeout: Duration,
+    ) -> Result<Self> {
+        Pool::open(database, max_connections, Some(statement_timeout)).map(Self::on)
+    }
 
-/// No message holds the database's URL.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Configuration(String),
-    #[error("cannot reach the database: {0}")]
-    Unreachable(String),
-    #[error("the database has no triage schema yet: start the operator or `triage run` against it")]
-    NoSchema,
-    #[error(
-        "this binary is too old for the database: it knows schema version {known} and the database has {found}. Upgrade it"
-    )]
-    BinaryTooOld { known: i64, found: i64 },
-    #[error(
-        "the database has schema version {found} and this binary needs {known}: start the operator or `triage run` of this version to migrate it"
-    )]
-    SchemaTooOld { known: i64, found: i64 },
-    #[error("cannot migrate the database: {0}")]
-    Migration(String),
-    #[error(
-        "{kind} {name:?} in this database belongs to {owner}. To take it over, stop its owner and run `triage adopt {flag}` against the database"
-    )]
-    OwnedElsewhere {
-        kind: &'static str,
-        name: String,
-        owner: String,
-        flag: String,
-    },
-    #[error("the settings of {0:?} changed since they were read")]
-    Stale(String),
-    #[error("database error: {0}")]
-    Query(sqlx::Error),
-}
+    fn on(pool: Pool) -> Self {
+        let turns = Arc::default();
+        Self { pool, turns }
+    }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        match error {
-            sqlx::Error::PoolTimedOut => Self::Unreachable("no connection in time".into()),
-            sqlx::Error::Io(cause) => Self::Unreachable(cause.to_string()),
-            sqlx::Error::Tls(cause) => Self::Unreachable(format!("TLS: {cause}")),
-            other => Self::Query(other),
-        }
+    pub fn pool(&self) -> &PgPool {
+        self.pool.bare()
+    }
+
+    pub async fn connect_alone(&self) -> Result<PgConnection> {
+        self.pool.connect_alone().await
     }
 }

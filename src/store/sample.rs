@@ -1,11 +1,11 @@
 //! What the queues and models are doing now.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 
-use super::{ModelRow, QueueRow, Result, Store};
+use super::{ModelRow, Obstacle, Owner, QueueRow, Result, Store};
 
 #[derive(Clone, Debug, PartialEq, FromRow)]
 pub struct QueueSample {
@@ -30,10 +30,12 @@ pub struct QueueSample {
     /// As last recorded by [`Store::record_history`], if that is recent.
     pub replicas: Option<i32>,
     pub verdicts_per_minute: f64,
-    /// Set during an emergency stop.
+    /// Set while its model is out.
     pub stop_reason: Option<String>,
     /// Which of the model's limits turned a worker away in the last seconds.
-    pub held_back_by: Option<String>,
+    pub limited_by: Option<Obstacle>,
+    /// Why its workers cannot report or claim, if they have said so in the last seconds.
+    pub worker_fault: Option<String>,
     pub verdicts_total: i64,
     pub throttled_total: i64,
     pub stops_total: i64,
@@ -44,7 +46,7 @@ pub struct ModelSample {
     #[sqlx(flatten)]
     pub row: ModelRow,
     pub in_flight: i64,
-    /// Calls at once, as learned from refusals.
+    /// Calls at once, as learned from throttled calls.
     pub learned_concurrency: Option<i32>,
     /// The lower of what is declared and what the provider's headers say.
     pub requests_per_minute: Option<i32>,
@@ -53,25 +55,10 @@ pub struct ModelSample {
     /// Of one call.
     pub mean_latency_seconds: Option<f64>,
     pub mean_tokens: Option<f64>,
-    /// The provider refused a call in the last minute.
+    /// The provider throttled a call in the last minute.
     pub throttled: bool,
-    /// It refuses calls, and has answered none since.
-    pub refusing: bool,
-}
-
-impl QueueSample {
-    pub fn oldest_wait(&self) -> Option<Duration> {
-        (self.at - self.oldest_due?).to_std().ok()
-    }
-
-    pub fn time_to_drain(&self) -> Option<Duration> {
-        let moving = self.waiting > 0
-            && !self.paused
-            && self.stop_reason.is_none()
-            && self.verdicts_per_minute >= 0.01;
-        let seconds = 60.0 * self.waiting as f64 / self.verdicts_per_minute;
-        moving.then(|| Duration::from_secs(seconds.ceil() as u64))
-    }
+    /// It throttles calls, and has answered none since.
+    pub throttles_all: bool,
 }
 
 impl Store {
@@ -95,8 +82,11 @@ impl Store {
                          THEN s.recent_verdicts * exp(date_part('epoch', s.recent_at - now()) / 60)
                               / (1 - exp(-least(20, greatest(1, date_part('epoch', now() - s.recent_since)) / 60)))
                          ELSE 0 END AS verdicts_per_minute,
-                    s.stop_reason,
-                    CASE WHEN s.held_back_at > now() - interval '2 seconds' THEN s.held_back_by END AS held_back_by,
+                    (SELECT triage.stop_reason(q, triage.health_of(q.name, q.model), ms)
+                     FROM triage.state_of_model(q.model) ms) AS stop_reason,
+                    CASE WHEN s.limited_at > now() - interval '2 seconds' THEN s.limited_by::text END AS limited_by,
+                    (SELECT cause FROM triage.worker_faults f
+                     WHERE f.queue = q.name AND f.at > now() - interval '15 seconds') AS worker_fault,
                     s.verdicts_total, s.throttled_total, s.stops_total
              FROM triage.depths($1) d
              JOIN triage.queues q ON q.name = d.queue
@@ -107,7 +97,7 @@ impl Store {
         .bind(only)
         .fetch_all(&self.pool)
         .await?;
-        let models = self.sample_models().await?;
+        let models = self.sample_every_model().await?;
         for sample in &mut samples {
             let wanted = &sample.queue.spec.model_ref.name;
             sample.model = models.iter().find(|m| m.row.name == *wanted).cloned();
@@ -116,6 +106,12 @@ impl Store {
     }
 
     pub async fn sample_models(&self) -> Result<Vec<ModelSample>> {
+        let mut models = self.sample_every_model().await?;
+        models.retain(|model| model.row.owner != Owner::evaluation());
+        Ok(models)
+    }
+
+    async fn sample_every_model(&self) -> Result<Vec<ModelSample>> {
         let query = sqlx::query_as(
             "SELECT m.name, m.owner, m.version, m.attended, m.spec,
                     (SELECT count(*) FROM triage.running r WHERE r.model = m.name AND r.lease_until > now()) AS in_flight,
@@ -124,8 +120,8 @@ impl Store {
                     triage.token_limit(s, m) AS tokens_per_minute,
                     triage.tokens_on(s, now()) AS tokens_today,
                     s.mean_latency AS mean_latency_seconds, s.mean_tokens,
-                    coalesce(s.last_refused_at > now() - interval '1 minute' OR s.paused_until > now(), false) AS throttled,
-                    coalesce(s.last_refused_at > greatest(s.last_answered_at, now() - interval '2 minutes'), false) AS refusing
+                    coalesce(s.last_throttled_at > now() - interval '1 minute' OR s.paused_until > now(), false) AS throttled,
+                    coalesce(s.last_throttled_at > greatest(s.last_answered_at, now() - interval '2 minutes'), false) AS throttles_all
              FROM triage.models m CROSS JOIN LATERAL triage.state_of_model(m.name) s
              ORDER BY m.name",
         );

@@ -1,13 +1,11 @@
 //! Queue and model settings, mirrored from the manifests by conditional writes.
 
-use std::fmt;
-
 use sqlx::{FromRow, types::Json};
 
 use super::{Error, Result, Store};
 use crate::api::{Hold, TriageModelSpec, TriageQueueSpec};
 
-/// Who may write a row: the operator of one namespace, or `triage run`.
+/// Who may write a row: the operator of one namespace, `triage run`, or a run of `triage eval`.
 #[derive(Clone, Debug, PartialEq, Eq, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct Owner(String);
@@ -17,21 +15,16 @@ impl Owner {
         Self("local".into())
     }
 
+    pub fn evaluation() -> Self {
+        Self("evaluation".into())
+    }
+
     pub fn namespace(name: &str) -> Self {
         Self(format!("namespace/{name}"))
     }
 
     pub fn as_namespace(&self) -> Option<&str> {
         self.0.strip_prefix("namespace/")
-    }
-}
-
-impl fmt::Display for Owner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.as_namespace() {
-            Some(name) => write!(f, "the operator in namespace {name}"),
-            None => f.write_str("`triage run`"),
-        }
     }
 }
 
@@ -67,7 +60,8 @@ impl Store {
     }
 
     pub async fn queues(&self) -> Result<Vec<QueueRow>> {
-        let query = sqlx::query_as("SELECT * FROM triage.queues ORDER BY name");
+        let query =
+            sqlx::query_as("SELECT * FROM triage.queues WHERE owner <> 'evaluation' ORDER BY name");
         Ok(query.fetch_all(&self.pool).await?)
     }
 
@@ -77,7 +71,8 @@ impl Store {
     }
 
     pub async fn models(&self) -> Result<Vec<ModelRow>> {
-        let query = sqlx::query_as("SELECT * FROM triage.models ORDER BY name");
+        let query =
+            sqlx::query_as("SELECT * FROM triage.models WHERE owner <> 'evaluation' ORDER BY name");
         Ok(query.fetch_all(&self.pool).await?)
     }
 
@@ -106,7 +101,7 @@ impl Store {
             Some(version) => Ok(version),
             None => {
                 let holder = self.queue(name).await?.map(|row| row.owner);
-                Err(refusal("queue", name, owner, holder))
+                Err(why_not_written("queue", name, owner, holder))
             }
         }
     }
@@ -129,7 +124,7 @@ impl Store {
             Some(version) => Ok(version),
             None => {
                 let holder = self.model(name).await?.map(|row| row.owner);
-                Err(refusal("model", name, owner, holder))
+                Err(why_not_written("model", name, owner, holder))
             }
         }
     }
@@ -153,23 +148,21 @@ impl Store {
     /// Hands every queue and model to a new owner, as after a restore. Returns how many changed hands.
     pub async fn adopt(&self, owner: &Owner) -> Result<i64> {
         let query = sqlx::query_scalar(
-            "WITH q AS (UPDATE triage.queues SET owner = $1, version = DEFAULT WHERE owner <> $1 RETURNING 1),
-                  m AS (UPDATE triage.models SET owner = $1, version = DEFAULT WHERE owner <> $1 RETURNING 1)
+            "WITH q AS (UPDATE triage.queues SET owner = $1, version = DEFAULT WHERE owner NOT IN ($1, 'evaluation') RETURNING 1),
+                  m AS (UPDATE triage.models SET owner = $1, version = DEFAULT WHERE owner NOT IN ($1, 'evaluation') RETURNING 1)
              SELECT (SELECT count(*) FROM q) + (SELECT count(*) FROM m)",
         );
         Ok(query.bind(owner).fetch_one(&self.pool).await?)
     }
 }
 
-fn refusal(kind: &'static str, name: &str, writer: &Owner, holder: Option<Owner>) -> Error {
+fn why_not_written(kind: &'static str, name: &str, writer: &Owner, holder: Option<Owner>) -> Error {
     match holder {
         Some(holder) if holder != *writer => Error::OwnedElsewhere {
             kind,
             name: name.into(),
-            owner: holder.to_string(),
-            flag: writer
-                .as_namespace()
-                .map_or("--local".into(), |name| format!("--namespace {name}")),
+            owner: holder.as_namespace().map(Into::into),
+            writer: writer.as_namespace().map(Into::into),
         },
         _ => Error::Stale(name.into()),
     }

@@ -30,7 +30,7 @@ impl Store {
                    UNION ALL
                    SELECT triage.utc_day(ended_at), coalesce(tenant, ''), queue, model, calls,
                           (outcome = 'throttled')::integer, input_tokens, output_tokens
-                   FROM triage.attempts
+                   FROM triage.calls
                    WHERE ended_at >= (triage.utc_day(now()) - $1 + 1)::timestamp AT TIME ZONE 'UTC') used
              GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
         );

@@ -42,7 +42,7 @@ impl Local {
         } = row;
         if let Some(namespace) = owner.as_namespace() {
             return Err(Error::Invalid(format!(
-                "queue {name} belongs to {owner}, which would undo a change made in the database: pass --namespace {namespace}"
+                "queue {name} belongs to the operator in namespace {namespace}, which would undo a change made in the database: pass --namespace {namespace}"
             )));
         }
         match change {

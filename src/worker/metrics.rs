@@ -8,7 +8,7 @@ use strum::VariantArray;
 use crate::{
     incident::{Source, Verdict},
     llm::Usage,
-    store::{Ending, WorkerId},
+    store::{Outcome, VerdictCount},
 };
 
 struct Metrics {
@@ -40,7 +40,7 @@ fn register() -> prometheus::Result<Metrics> {
         )?,
         seconds: register_histogram_vec!(
             "triage_model_call_seconds",
-            "How long calls took, without those refused with 429.",
+            "How long calls took, without those that were throttled.",
             &["queue", "model"],
             vec![
                 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0
@@ -62,37 +62,38 @@ pub fn announce(queue: &str, model: &str) {
         Verdict::NeedsReview.into(),
         Source::Failure.into(),
     ]);
-    for ending in Ending::VARIANTS
+    for outcome in Outcome::VARIANTS
         .iter()
-        .filter(|ending| **ending != Ending::Released)
+        .filter(|outcome| **outcome != Outcome::Released)
     {
         METRICS
             .calls
-            .with_label_values(&[queue, model, ending.into()]);
+            .with_label_values(&[queue, model, outcome.into()]);
     }
 }
 
-/// `verdicts` as in `Exchanged::verdicts`.
-pub fn count_verdicts(worker: &WorkerId, verdicts: &[Option<String>]) {
-    for verdict in verdicts {
-        let (verdict, source) = match verdict {
-            Some(verdict) => (verdict.as_str(), Source::Model),
-            None => (Verdict::NeedsReview.into(), Source::Failure),
-        };
+pub fn count_verdicts(queue: &str, verdicts: &[VerdictCount]) {
+    for kind in verdicts {
+        let labels = [queue, &kind.model, kind.verdict.into(), kind.source.into()];
         METRICS
             .verdicts
-            .with_label_values(&[&worker.queue, &worker.model_ref, verdict, source.into()])
-            .inc();
+            .with_label_values(&labels)
+            .inc_by(kind.count);
     }
 }
 
-pub fn count_call(worker: &WorkerId, ending: Ending, took: Duration, usage: Option<Usage>) {
-    let (queue, model) = (worker.queue.as_str(), worker.model_ref.as_str());
+pub fn count_call(
+    queue: &str,
+    model: &str,
+    outcome: Outcome,
+    took: Duration,
+    usage: Option<Usage>,
+) {
     METRICS
         .calls
-        .with_label_values(&[queue, model, ending.into()])
+        .with_label_values(&[queue, model, outcome.into()])
         .inc();
-    if ending != Ending::Throttled {
+    if outcome != Outcome::Throttled {
         METRICS
             .seconds
             .with_label_values(&[queue, model])

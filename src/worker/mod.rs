@@ -1,10 +1,12 @@
-//! The batch loop: take incidents as slots and limits allow, ask the model, report.
+//! The batch loop: take leases as slots and limits allow, make their calls, report.
 
-mod attempt;
 mod batch;
+mod batch_loop;
+mod call;
 mod metrics;
 mod settings;
-mod shift;
+mod source;
+mod trouble;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,54 +15,71 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::Dialect,
+    api::TriageModelSpec,
     llm::{Client, Endpoint},
-    store::{self, Store, Wake, WorkerId},
+    store::{Store, Wake},
     telemetry::Readiness,
 };
+use batch_loop::BatchLoop;
 use settings::Settings;
-use shift::Shift;
+pub use source::{CaseEvidence, Source};
 
-/// The server cancels a stuck statement, so that giving up on it leaves no backend behind.
 pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(8);
-/// For a server that is too far gone to cancel anything.
-const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+/// One to listen, one to claim and one to load evidence.
+pub const CONNECTIONS: u32 = 3;
+
+/// A TriageModel that a worker can call.
+#[derive(Clone)]
+pub struct Model {
+    pub name: String,
+    pub client: Client,
+    /// In place of the database's, for an evaluation.
+    pub spec: Option<TriageModelSpec>,
+}
+
+impl Model {
+    pub fn new(name: &str, endpoint: Endpoint) -> anyhow::Result<Self> {
+        Ok(Self {
+            name: name.into(),
+            client: Client::new(endpoint)?,
+            spec: None,
+        })
+    }
+}
 
 pub struct Worker {
     store: Store,
-    id: WorkerId,
-    client: Client,
-    dialect: Dialect,
+    /// The pod's name, a slash, and an id of the process.
+    name: String,
+    queue: String,
+    /// In order of preference.
+    models: Vec<Model>,
     slots: u32,
+    source: Source,
 }
 
 impl Worker {
-    pub fn new(
-        store: Store,
-        pod: &str,
-        queue: &str,
-        model_ref: &str,
-        endpoint: Endpoint,
-        slots: u32,
-    ) -> anyhow::Result<Self> {
-        metrics::announce(queue, model_ref);
+    pub fn new(store: Store, pod: &str, queue: &str, models: Vec<Model>, slots: u32) -> Self {
+        for model in &models {
+            metrics::announce(queue, &model.name);
+        }
         // A restarted container has the same pod name, and must not pass for its dead predecessor.
         let process = Alphanumeric.sample_string(&mut rand::rng(), 6);
-        Ok(Self {
+        Self {
             store,
-            id: WorkerId {
-                queue: queue.into(),
-                model_ref: model_ref.into(),
-                model_name: endpoint.model.clone(),
-                name: format!("{pod}/{process}"),
-            },
-            dialect: endpoint.api,
-            client: Client::new(endpoint)?,
+            name: format!("{pod}/{process}"),
+            queue: queue.into(),
+            models,
             slots,
-        })
+            source: Source::Incidents,
+        }
     }
 
-    /// Works until `shutdown`, then takes nothing new and finishes what it holds.
+    pub fn reading_from(self, source: Source) -> Self {
+        Self { source, ..self }
+    }
+
+    /// Works until `shutdown`, then takes nothing new and finishes what it has.
     pub async fn run(
         self,
         wakes: broadcast::Receiver<Wake>,
@@ -72,36 +91,28 @@ impl Worker {
         };
         readiness.set(true);
         tracing::debug!(
-            queue = self.id.queue,
-            worker = self.id.name,
+            queue = self.queue,
+            worker = self.name,
             slots = self.slots,
             "worker started"
         );
-        Shift::new(Arc::new(self), settings)
-            .work(wakes, shutdown)
+        BatchLoop::new(Arc::new(self), settings)
+            .run(wakes, shutdown)
             .await;
     }
 
     async fn first_settings(&self) -> Settings {
         let mut said = String::new();
         loop {
-            let problem = match in_time(Settings::load(&self.store, &self.id)).await {
+            let problem = match Settings::load(self).await {
                 Ok(settings) => return settings,
-                Err(error) => in_time(self.store.check())
-                    .await
-                    .err()
-                    .unwrap_or(error)
-                    .to_string(),
+                Err(error) => self.store.check().await.err().unwrap_or(error).to_string(),
             };
             if problem != said {
-                tracing::warn!(queue = self.id.queue, "cannot start yet: {problem}");
+                tracing::warn!(queue = self.queue, "cannot start yet: {problem}");
                 said = problem;
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
-}
-
-async fn in_time<T>(query: impl Future<Output = store::Result<T>>) -> store::Result<T> {
-    store::within(QUERY_TIMEOUT, query).await
 }

@@ -1,54 +1,51 @@
-//! A worker's copy of its queue's and model's rows.
+//! A worker's copy of its queue's and models' rows.
 
+use std::collections::HashMap;
+
+use super::Worker;
 use crate::{
-    api::{Calls, TriageModelSpec, TriageQueueSpec},
-    incident::Evidence,
-    llm::{self, Ask, Prompt},
-    store::{Error, Result, Store, WorkerId},
+    api::{TriageModelSpec, TriageQueueSpec},
+    llm,
+    store::{Error, Result},
 };
 
 pub struct Settings {
     /// As `Exchanged::settings_version`.
     pub version: i64,
     pub queue: TriageQueueSpec,
-    pub model: TriageModelSpec,
-    /// What the first call for an incident asks.
-    pub ask: Ask,
-    pub instructions_hash: Vec<u8>,
+    pub models: HashMap<String, TriageModelSpec>,
+    /// The models whose prompts have no room beside the instructions.
+    pub unfit: Vec<String>,
+    pub instructions_hash: String,
     pub overhead_tokens: u32,
-    /// Why no prompt can be built under these settings.
-    pub misfit: Option<String>,
 }
 
 impl Settings {
-    pub async fn load(store: &Store, worker: &WorkerId) -> Result<Self> {
+    pub async fn load(worker: &Worker) -> Result<Self> {
+        let store = &worker.store;
         let missing =
             |kind, name| Error::Configuration(format!("the database has no {kind} {name:?}"));
         let queue = store.queue(&worker.queue).await?;
         let queue = queue.ok_or_else(|| missing("queue", &worker.queue))?;
-        let model = store.model(&worker.model_ref).await?;
-        let model = model.ok_or_else(|| missing("model", &worker.model_ref))?;
-        let ask = match queue.spec.prompt.calls {
-            Calls::Single => Ask::Full,
-            Calls::VerdictThenRationale => Ask::VerdictOnly,
-        };
         let instructions = &queue.spec.prompt.instructions;
-        let bare = Prompt::build(
-            &Evidence::default(),
-            instructions,
-            ask,
-            model.spec.max_input_tokens,
-        );
+        let (mut version, mut models, mut unfit) = (queue.version, HashMap::new(), Vec::new());
+        for model in &worker.models {
+            let row = store.model(&model.name).await?;
+            let row = row.ok_or_else(|| missing("model", &model.name))?;
+            let spec = model.spec.clone().unwrap_or(row.spec);
+            if llm::check_room(instructions, spec.max_input_tokens).is_err() {
+                unfit.push(model.name.clone());
+            }
+            version += row.version;
+            models.insert(model.name.clone(), spec);
+        }
         Ok(Self {
-            version: queue.version + model.version,
-            ask,
-            instructions_hash: store.keep_instructions(&bare.system).await?,
+            version,
+            models,
+            unfit,
+            instructions_hash: store.keep_instructions(&llm::system(instructions)).await?,
             overhead_tokens: llm::overhead_tokens(instructions),
-            misfit: llm::check_room(instructions, model.spec.max_input_tokens)
-                .err()
-                .map(|error| error.to_string()),
             queue: queue.spec,
-            model: model.spec,
         })
     }
 }

@@ -5,5 +5,7 @@ mod gateway;
 mod intake;
 mod kubernetes;
 mod models;
+mod postgres;
 mod shipping;
 pub mod support;
+mod upgrade;

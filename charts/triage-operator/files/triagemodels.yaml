@@ -51,14 +51,12 @@ spec:
                 - Anthropic
                 type: string
               apiKeySecretRef:
-                description: >-
-                  The Secret that holds the API key. Workers mount it and reread it when it
-                  changes.
+                description: The Secret with the API key. Workers mount it and reread it when it changes.
                 nullable: true
                 properties:
                   key:
                     default: api-key
-                    description: The entry of the Secret that holds the key.
+                    description: The entry of the Secret that has the key.
                     maxLength: 253
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
@@ -72,8 +70,8 @@ spec:
                 type: object
               baseUrl:
                 description: >-
-                  Where the API is, such as `https://api.openai.com/v1`. It cannot hold a user or
-                  password.
+                  Where the API is, such as `https://api.openai.com/v1`. It cannot contain a user
+                  or password.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -87,7 +85,7 @@ spec:
               limits:
                 default: {}
                 description: >-
-                  The provider's limits, which hold over all queues and pods. What is not
+                  The provider's limits, which apply over all queues and pods. What is not
                   declared is learned.
                 properties:
                   concurrency:

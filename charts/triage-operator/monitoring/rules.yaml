@@ -47,7 +47,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The provider refuses over 10% of the calls to model {{ $labels.model }}. Declare or lower its spec.limits.
+          summary: The provider throttles over 10% of the calls to model {{ $labels.model }}. Declare or lower its spec.limits.
       - alert: TriageIncidentsFailing
         expr: >-
           sum by (namespace, queue) (rate(triage_verdicts_total{namespace="$NAMESPACE", source="failure"}[15m]))

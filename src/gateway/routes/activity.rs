@@ -11,8 +11,9 @@ use crate::gateway::App;
 use crate::gateway::auth::Observer;
 use crate::gateway::error::ApiResult;
 use crate::gateway::extract::{ListParams, Page, Params, within};
-use crate::store::review::{Batch, QueueUse};
-use crate::store::{HistoryPoint, ModelSample};
+use crate::records::{Batch, QueueUse};
+use crate::status::ModelStatus;
+use crate::store::HistoryPoint;
 
 const POINTS: u64 = 240;
 
@@ -46,7 +47,7 @@ pub struct Point {
     in_flight: i32,
     replicas: i32,
     rate_per_minute: f64,
-    /// Calls that the provider refused with 429.
+    /// Calls that the provider throttled.
     throttled_per_minute: f64,
 }
 
@@ -93,43 +94,9 @@ pub struct Models {
 
 #[derive(Serialize, ToSchema)]
 pub struct Model {
-    name: String,
-    /// The provider's name for it.
-    model: String,
-    limits: ModelLimits,
-    /// Calls at once, as learned from the provider's refusals.
-    learned_concurrency: Option<i32>,
-    /// Used or reserved since midnight UTC.
-    tokens_today: i64,
+    #[serde(flatten)]
+    status: ModelStatus,
     queues: Vec<QueueUse>,
-}
-
-/// As declared, or lower where the provider's headers say so.
-#[derive(Serialize, ToSchema)]
-pub struct ModelLimits {
-    concurrency: Option<u32>,
-    requests_per_minute: Option<i32>,
-    tokens_per_minute: Option<i64>,
-    tokens_per_day: Option<i64>,
-}
-
-impl Model {
-    fn new(sample: ModelSample, uses: &mut Vec<QueueUse>) -> Self {
-        let ModelSample { row, .. } = sample;
-        Self {
-            queues: uses.extract_if(.., |used| used.model == row.name).collect(),
-            limits: ModelLimits {
-                concurrency: row.spec.limits.concurrency,
-                requests_per_minute: sample.requests_per_minute,
-                tokens_per_minute: sample.tokens_per_minute,
-                tokens_per_day: row.spec.limits.tokens_per_day,
-            },
-            learned_concurrency: sample.learned_concurrency,
-            tokens_today: sample.tokens_today,
-            name: row.name,
-            model: row.spec.model,
-        }
-    }
 }
 
 /// List models, with each queue's use of the quota
@@ -139,7 +106,10 @@ pub async fn list_models(State(app): State<App>, _: Observer) -> ApiResult<Json<
     let mut uses = app.store.use_by_queue().await?;
     let models = (app.store.sample_models().await?.into_iter())
         .filter(|sample| sample.row.attended)
-        .map(|sample| Model::new(sample, &mut uses))
+        .map(|sample| Model {
+            queues: (uses.extract_if(.., |used| used.model == sample.row.name)).collect(),
+            status: (&sample).into(),
+        })
         .collect();
     Ok(Json(Models { models }))
 }

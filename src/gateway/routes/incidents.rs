@@ -9,7 +9,7 @@ use crate::gateway::auth::Reader;
 use crate::gateway::error::{ApiError, ApiResult};
 use crate::gateway::extract::{ListParams, Page, Params, Segment};
 use crate::gateway::tokens::Token;
-use crate::store::review::{Filter, Incident, IncidentDetail};
+use crate::records::{Filter, Incident, IncidentDetail};
 
 #[derive(Serialize, ToSchema)]
 pub struct IncidentPage {

@@ -18,7 +18,7 @@ use crate::gateway::extract::{
 };
 use crate::gateway::{App, metrics};
 use crate::ingest::{self, Options, Report, TenantSource};
-use crate::store::intake::RejectedRow;
+use crate::records::RejectedRow;
 
 const MOST_BYTES: usize = 32 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::incidents::visible_incident;
+use crate::database;
 use crate::gateway::App;
 use crate::gateway::auth::{Analyst, Reader};
 use crate::gateway::error::{ApiError, ApiResult};
 use crate::gateway::extract::{ListParams, Page, Params, Payload, Segment, TenantParam, within};
 use crate::incident::Verdict;
-use crate::store::review::{Agreement, Incident, LoggedAction};
+use crate::records::{Agreement, Incident, LoggedAction};
 
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
@@ -56,7 +57,7 @@ pub async fn review_incident(
         ));
     }
     // So that the list to which the analyst returns is already right. The review stands either way.
-    let _ = tokio::time::timeout(PUBLISH_WITHIN, app.store.publish_verdicts()).await;
+    let _ = database::within(PUBLISH_WITHIN, app.store.publish_verdicts()).await;
     visible_incident(&app, &caller, id).await.map(Json)
 }
 

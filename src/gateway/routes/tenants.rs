@@ -11,8 +11,8 @@ use crate::gateway::error::ApiResult;
 use crate::gateway::extract::{Params, Payload};
 use crate::gateway::tokens::{Role, Token};
 use crate::ingest::{self, Estimate};
+use crate::records::TenantWork;
 use crate::store::intake::check_tenant;
-use crate::store::review::TenantWork;
 
 #[derive(Serialize, ToSchema)]
 pub struct Me {

@@ -11,7 +11,7 @@ use crate::gateway::App;
 use crate::gateway::auth::Reader;
 use crate::gateway::error::{ApiError, ApiResult};
 use crate::gateway::extract::{ListParams, Page, Params, Segment, TenantParam};
-use crate::store::review::{FeedEntry, Filter, VerdictRecord};
+use crate::records::{FeedEntry, Filter, VerdictRecord};
 
 #[derive(Serialize, ToSchema)]
 pub struct VerdictPage {
@@ -91,15 +91,18 @@ pub async fn read_feed(
     Params(only): ListParams<TenantParam>,
 ) -> ApiResult<Json<FeedPage>> {
     let after = page.cursor()?.unwrap_or(0);
+    let known = app.store.known_position(after).await?;
+    if known != after {
+        let message = format!(
+            "this database never gave out that cursor: it is from another one, or from after the backup that this \
+             one was restored from. Go on from the cursor {known}"
+        );
+        return Err(ApiError::new(StatusCode::CONFLICT, message));
+    }
     let verdicts = app
         .store
         .feed(caller.tenant_for(only.tenant).as_deref(), after, page.limit)
         .await?;
-    if verdicts.is_empty() && !app.store.feed_reaches(after).await? {
-        let message = "the cursor is past the end of the feed: it is from another database, or from after \
-                       the backup that this one was restored from. Read from an earlier cursor";
-        return Err(ApiError::new(StatusCode::CONFLICT, message));
-    }
     let next_cursor = verdicts
         .last()
         .map_or(after, |last| last.position)

@@ -1,7 +1,7 @@
 //! Sends verdicts to the administrator's URLs, at least once.
 
-mod courier;
 mod receiver;
+mod sender;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,13 +13,13 @@ use tokio_util::task::TaskTracker;
 
 use super::metrics::WEBHOOK_BACKLOG;
 use crate::store::Store;
-use courier::Courier;
 pub use receiver::Receiver;
+use sender::Sender;
 
 const REGISTER_EVERY: Duration = Duration::from_secs(600);
 
 /// One task for each receiver, so that none waits for another.
-pub struct Couriers {
+pub struct Senders {
     store: Store,
     tasks: TaskTracker,
     running: Option<Running>,
@@ -31,7 +31,7 @@ struct Running {
     _stop: DropGuard,
 }
 
-impl Couriers {
+impl Senders {
     pub fn new(store: Store) -> Self {
         Self {
             store,
@@ -58,11 +58,11 @@ impl Couriers {
             let client = Client::builder()
                 .user_agent(concat!("triage-operator/", env!("CARGO_PKG_VERSION")))
                 .redirect(Policy::none())
-                .timeout(courier::TIMEOUT)
+                .timeout(sender::TIMEOUT)
                 .build()?;
             let store = self.store.clone();
             self.tasks.spawn(
-                Courier {
+                Sender {
                     store,
                     client,
                     receiver,

@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::gateway::watched::{Entry, not_null};
 use crate::incident::Verdict;
-use crate::store::review::{FeedEntry, Subscription};
+use crate::{records::FeedEntry, store::review::Subscription};
 
 const SHORTEST_KEY: usize = 24;
 

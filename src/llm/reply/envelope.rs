@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use super::Usage;
 
+/// No real call has more, and a provider that says so must not overflow a sum.
+const MOST_TOKENS: u64 = 10_000_000;
+
 pub struct Envelope {
     /// What the model said, without any thinking that came in a field or block of its own.
     pub content: String,
@@ -87,11 +90,7 @@ fn text_of(content: &Value) -> String {
 /// All zeros is how some servers say that they do not count.
 pub fn usage(json: &Value) -> Option<Usage> {
     let usage = &json["usage"];
-    let count = |value: &Value| {
-        value
-            .as_u64()
-            .map_or(0, |n| u32::try_from(n).unwrap_or(u32::MAX))
-    };
+    let count = |value: &Value| value.as_u64().map_or(0, |n| n.min(MOST_TOKENS) as u32);
     let usage = if usage["prompt_tokens"].is_number() {
         let prompt = count(&usage["prompt_tokens"]);
         let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);

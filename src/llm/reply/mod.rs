@@ -46,7 +46,7 @@ pub struct Reply {
 }
 
 /// For [`Ask::Rationale`] only the rationale counts; for [`Ask::VerdictOnly`] it may be empty.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Answer {
     pub verdict: Verdict,
     pub confidence: Confidence,
@@ -109,6 +109,10 @@ impl Failure {
 }
 
 impl Reply {
+    pub fn failure(&self) -> Option<&Failure> {
+        self.result.as_ref().err()
+    }
+
     /// A call that produced no reply to read.
     pub fn failed(failure: Failure, key: &str) -> Self {
         Self {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::api::parse_share;
+
 /// Puts the 90th percentile at 1.27 times the median.
 const LATENCY_SPREAD: f64 = 0.187;
 
@@ -12,7 +14,7 @@ pub struct Behaviour {
     #[arg(long, default_value = "17s", value_parser = humantime::parse_duration)]
     pub latency: Duration,
     /// Sigma of the log-normal latency, from 0 to 1
-    #[arg(long, default_value_t = LATENCY_SPREAD, value_parser = share)]
+    #[arg(long, default_value_t = LATENCY_SPREAD, value_parser = parse_share)]
     pub latency_spread: f64,
     /// Calls allowed at once
     #[arg(long)]
@@ -33,16 +35,16 @@ pub struct Behaviour {
     #[arg(long)]
     pub advertise: bool,
     /// Share of calls refused with 429 whatever the limits, from 0 to 1
-    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
     pub throttle_rate: f64,
     /// Share of calls that fail with 500
-    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
     pub error_rate: f64,
     /// Share of calls that are never answered
-    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
     pub hang_rate: f64,
     /// Share of calls answered with no verdict
-    #[arg(long, default_value_t = 0.0, value_parser = share)]
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
     pub nonsense_rate: f64,
     /// Fail every call with 503
     #[arg(long)]
@@ -83,15 +85,6 @@ impl Default for Behaviour {
             record: false,
         }
     }
-}
-
-/// Parses a command-line share.
-pub fn share(text: &str) -> Result<f64, &'static str> {
-    let share = text
-        .parse()
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or("expected a number from 0 to 1")
 }
 
 fn window(text: &str) -> Result<Duration, &'static str> {

@@ -20,7 +20,7 @@ use axum::{Json, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use behaviour::{Behaviour, share};
+pub use behaviour::Behaviour;
 use ledger::{Admission, Fate, Ledger};
 pub use ledger::{Call, Outcome, Stats};
 use wire::{Question, Route};

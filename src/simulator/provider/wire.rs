@@ -11,7 +11,8 @@ use super::judge::judge;
 use super::ledger::{Admission, Allowance, Fate, Outcome};
 use crate::llm::SIMULATED_HEADER;
 
-const BYTES_PER_TOKEN: usize = 4;
+/// The simulated tokenizer. Like a real one, it is not what prompts are estimated by.
+const TOKEN_LENGTH: usize = 4;
 const OUTPUT_TOKENS: u64 = 60;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +85,7 @@ impl Question {
     }
 
     fn input_tokens(&self) -> u64 {
-        self.text.len().div_ceil(BYTES_PER_TOKEN) as u64
+        self.text.len().div_ceil(TOKEN_LENGTH) as u64
     }
 
     fn output_tokens(&self) -> u64 {

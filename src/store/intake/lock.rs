@@ -8,6 +8,7 @@ use sqlx::{PgConnection, Postgres, Transaction};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::{IntakeError, Store, check_tenant};
+use crate::store::schema::DIGEST;
 
 const LINES: usize = 1024;
 
@@ -34,7 +35,7 @@ pub struct Locked<'a> {
 }
 
 impl Store {
-    pub(super) async fn lock_tenants(&self, tenants: &[&str]) -> sqlx::Result<Locked<'_>> {
+    pub async fn lock_tenants(&self, tenants: &[&str]) -> sqlx::Result<Locked<'_>> {
         let Turns { lines, hasher } = &*self.turns;
         let in_order: BTreeSet<_> = (tenants.iter())
             .map(|tenant| hasher.hash_one(tenant) as usize % LINES)
@@ -43,9 +44,10 @@ impl Store {
         for line in in_order {
             turns.push(lines[line].lock().await);
         }
-        let mut transaction = self.pool().begin().await?;
-        sqlx::query("SELECT triage.lock_tenants($1)")
+        let mut transaction = self.pool.begin().await?;
+        sqlx::query("SELECT triage.lock_tenants($1, $2)")
             .bind(tenants)
+            .bind(&*DIGEST)
             .execute(&mut *transaction)
             .await?;
         Ok(Locked {

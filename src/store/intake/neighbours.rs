@@ -1,14 +1,23 @@
 //! The stored incidents that new alerts may join or follow up.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
 
-use super::column;
-use super::route::{BELOW_FLOOR, Routed};
+use super::{Locked, column};
 use crate::alerts::grouping::{Group, Lane, Seen};
 use crate::incident::Severity;
+
+/// Starts the key of incidents that are not triaged, which keeps them apart from those that are.
+pub const STORED_ONLY: &str = "stored/";
+
+/// A stretch of event time in one lane.
+pub struct Span<'a> {
+    pub lane: &'a Lane,
+    pub since: DateTime<Utc>,
+    pub until: DateTime<Utc>,
+}
 
 #[derive(sqlx::FromRow)]
 struct Row {
@@ -25,12 +34,14 @@ struct Row {
     earlier_rules: Option<Vec<String>>,
 }
 
-/// The oldest first. Those that are open stay locked, so that no claim can seal one meanwhile.
-pub async fn load(
-    connection: &mut PgConnection,
-    alerts: &[Routed<'_>],
-) -> sqlx::Result<Vec<Group>> {
-    let spans = spans(alerts);
+impl Locked<'_> {
+    /// The oldest first. Those that are open stay locked, so that no claim can seal one meanwhile.
+    pub async fn neighbours(&mut self, spans: &[Span<'_>]) -> sqlx::Result<Vec<Group>> {
+        load(self, spans).await
+    }
+}
+
+async fn load(connection: &mut PgConnection, spans: &[Span<'_>]) -> sqlx::Result<Vec<Group>> {
     if spans.is_empty() {
         return Ok(Vec::new());
     }
@@ -49,46 +60,20 @@ pub async fn load(
          LEFT JOIN LATERAL (SELECT severity, rules FROM triage.incidents WHERE id = i.follows LIMIT 1) earlier ON true
          ORDER BY i.id",
     )
-    .bind(column(&spans, |span| span.lane.tenant.as_str()))
-    .bind(column(&spans, |span| span.lane.queue.as_str()))
-    .bind(column(&spans, |span| span.lane.key.as_deref()))
-    .bind(column(&spans, |span| span.since))
-    .bind(column(&spans, |span| span.until))
+    .bind(column(spans, |span| span.lane.tenant.as_str()))
+    .bind(column(spans, |span| span.lane.queue.as_str()))
+    .bind(column(spans, |span| span.lane.key.as_deref()))
+    .bind(column(spans, |span| span.since))
+    .bind(column(spans, |span| span.until))
     .fetch_all(&mut *connection)
     .await?;
 
     let (stored, triaged): (Vec<_>, Vec<_>) = rows
         .iter()
-        .partition(|row| row.group_key.starts_with(BELOW_FLOOR));
+        .partition(|row| row.group_key.starts_with(STORED_ONLY));
     let mut open = lock_unclaimed(connection, &column(&triaged, |row| row.id)).await?;
     open.extend(lock_never_triaged(connection, &column(&stored, |row| row.id)).await?);
     Ok(rows.into_iter().map(|row| group(row, &open)).collect())
-}
-
-struct Span<'a> {
-    lane: &'a Lane,
-    since: DateTime<Utc>,
-    until: DateTime<Utc>,
-}
-
-/// One lookup for each lane and window of event time. `alerts` are in order of time.
-fn spans<'a>(alerts: &'a [Routed]) -> Vec<Span<'a>> {
-    let mut spans: Vec<Span> = Vec::new();
-    let mut latest: HashMap<&Lane, usize> = HashMap::new();
-    for Routed {
-        lane, rules, time, ..
-    } in alerts.iter().filter(|alert| alert.lane.key.is_some())
-    {
-        let (since, until) = (*time - rules.reach(), *time + rules.reach());
-        match latest.get(lane).map(|&place| &mut spans[place]) {
-            Some(span) if since - span.since <= rules.window => span.until = until,
-            _ => {
-                latest.insert(lane, spans.len());
-                spans.push(Span { lane, since, until });
-            }
-        }
-    }
-    spans
 }
 
 async fn lock_unclaimed(connection: &mut PgConnection, ids: &[i64]) -> sqlx::Result<HashSet<i64>> {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use serde::Serialize;
 use sqlx::PgConnection;
 
 use super::column;
+use crate::records::RejectedRow;
 use crate::store::{Result, Store};
 
 #[derive(Debug)]
@@ -17,18 +16,6 @@ pub struct Rejection {
     pub line: u64,
     pub reason: String,
     pub text: String,
-}
-
-#[derive(Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
-pub struct RejectedRow {
-    pub id: i64,
-    pub tenant: Option<String>,
-    /// The file or the token that sent it.
-    pub source: String,
-    pub line: i64,
-    pub reason: String,
-    pub text: String,
-    pub rejected_at: DateTime<Utc>,
 }
 
 /// The same text is kept once. Inserting in a fixed order keeps two senders from deadlocking.
@@ -72,7 +59,7 @@ impl Store {
         .bind(tenant)
         .bind(before.unwrap_or(i64::MAX))
         .bind(i64::from(limit))
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
         .map_err(Into::into)
     }
@@ -86,7 +73,7 @@ impl Store {
         )
         .bind(keep.as_secs_f64())
         .bind(i64::from(most))
-        .execute(self.pool())
+        .execute(&self.pool)
         .await?;
         Ok(removed.rows_affected())
     }

@@ -49,7 +49,8 @@ impl Store {
              queued AS (
                  SELECT tenant AS name, sum(parked)::bigint AS parked,
                         jsonb_object_agg(queue, waiting) FILTER (WHERE waiting > 0) AS waiting
-                 FROM (SELECT tenant, queue, count(due_at) AS waiting, count(*) - count(due_at) AS parked
+                 FROM (SELECT tenant, queue, count(*) FILTER (WHERE state <> 'parked') AS waiting,
+                              count(*) FILTER (WHERE state = 'parked') AS parked
                        FROM triage.waiting GROUP BY 1, 2) by_queue
                  GROUP BY 1)
              SELECT name, coalesce(held, false) AS held, coalesce(incidents, 0) AS incidents,
@@ -58,7 +59,7 @@ impl Store {
              WHERE held OR note IS NOT NULL OR incidents > 0
              ORDER BY name",
         )
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
         .map_err(Into::into)
     }
@@ -74,14 +75,14 @@ impl Store {
              UNION ALL SELECT FROM triage.actions WHERE tenant = $1
              LIMIT 1",
         );
-        let found = found.bind(tenant).fetch_optional(self.pool()).await?;
+        let found = found.bind(tenant).fetch_optional(&self.pool).await?;
         (found.map(drop)).ok_or_else(|| IntakeError::UnknownTenant(tenant.into()))
     }
 
     /// The held tenants, by name.
     pub async fn held_tenants(&self) -> Result<Vec<String>> {
         let held = sqlx::query_scalar("SELECT name FROM triage.tenants WHERE held ORDER BY name");
-        Ok(held.fetch_all(self.pool()).await?)
+        Ok(held.fetch_all(&self.pool).await?)
     }
 
     /// Stops triage for a tenant, known or not. Returns how many waiting incidents that parked.
@@ -91,7 +92,7 @@ impl Store {
             "WITH held AS (
                  INSERT INTO triage.tenants (name, held) VALUES ($1, true)
                  ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET held = true)
-             UPDATE triage.waiting SET due_at = NULL, suspect_since = NULL WHERE tenant = $1 AND due_at IS NOT NULL",
+             UPDATE triage.waiting SET state = 'parked', model = NULL WHERE tenant = $1 AND state <> 'parked'",
         )
         .bind(tenant)
         .execute(&mut *transaction)
@@ -106,7 +107,7 @@ impl Store {
         let parked = sqlx::query_as(
             "SELECT (SELECT coalesce(jsonb_agg(jsonb_build_array(incidents, bytes)), '[]')
                      FROM (SELECT count(*) AS incidents, avg(bytes)::bigint AS bytes FROM triage.waiting
-                           WHERE tenant = $1 AND due_at IS NULL GROUP BY bytes / 256) sizes) AS sizes,
+                           WHERE tenant = $1 AND state = 'parked' GROUP BY bytes / 256) sizes) AS sizes,
                     coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = $1), 0) AS note_bytes,
                     q.spec AS queue, m.spec AS model,
                     s.mean_latency AS call_seconds, s.learned_window AS learned_concurrency
@@ -118,7 +119,7 @@ impl Store {
         Ok(parked
             .bind(tenant)
             .bind(queue)
-            .fetch_one(self.pool())
+            .fetch_one(&self.pool)
             .await?)
     }
 
@@ -147,13 +148,16 @@ impl Store {
         let stranded: Vec<String> = sqlx::query_scalar(
             "SELECT triage.parked_tenants() EXCEPT SELECT name FROM triage.tenants WHERE held",
         )
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await?;
         let mut released = 0;
         for tenant in &stranded {
-            let mut transaction = self.lock_tenants(&[tenant]).await?;
-            released += release(&mut transaction, tenant, None).await?;
-            transaction.commit().await?;
+            let releasing = async {
+                let mut transaction = self.lock_tenants(&[tenant]).await?;
+                let released = release(&mut transaction, tenant, None).await?;
+                transaction.commit().await.map(|()| released)
+            };
+            released += self.pool.in_time(releasing).await?;
         }
         Ok(released)
     }
@@ -173,10 +177,9 @@ impl Store {
         let moved = sqlx::query(
             "WITH moved AS (
                  UPDATE triage.waiting
-                 SET queue = $3, suspect_since = NULL,
-                     -- What waited on one queue's outage has no reason to wait in another.
-                     due_at = CASE WHEN due_at = 'infinity' THEN now() ELSE due_at END
-                 WHERE tenant = $1 AND queue <> $3 AND queue = coalesce($2, queue) AND due_at IS NOT NULL
+                 -- What waited on one queue's model has no reason to wait in another.
+                 SET queue = $3, model = NULL, state = triage.state_at(due_at, now())
+                 WHERE tenant = $1 AND queue <> $3 AND queue = coalesce($2, queue) AND state <> 'parked'
                  RETURNING incident_id)
              UPDATE triage.incidents SET queue = $3 FROM moved WHERE id = incident_id",
         );
@@ -205,7 +208,7 @@ impl Store {
             "INSERT INTO triage.tenants (name, note) VALUES ($1, $2)
              ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET note = excluded.note",
         );
-        set.bind(tenant).bind(note).execute(self.pool()).await?;
+        set.bind(tenant).bind(note).execute(&self.pool).await?;
         Ok(())
     }
 
@@ -213,7 +216,7 @@ impl Store {
         let settings =
             sqlx::query_as("SELECT held, note FROM triage.tenants WHERE name = $1").bind(tenant);
         Ok(settings
-            .fetch_optional(self.pool())
+            .fetch_optional(&self.pool)
             .await?
             .unwrap_or_default())
     }
@@ -227,8 +230,8 @@ async fn release(
 ) -> sqlx::Result<u64> {
     let by_queue: Vec<i64> = sqlx::query_scalar(
         "WITH released AS (
-             UPDATE triage.waiting SET queue = coalesce($2, queue), due_at = clock_timestamp()
-             WHERE tenant = $1 AND due_at IS NULL
+             UPDATE triage.waiting SET queue = coalesce($2, queue), state = 'due', due_at = clock_timestamp()
+             WHERE tenant = $1 AND state = 'parked'
                AND NOT EXISTS (SELECT FROM triage.tenants WHERE name = $1 AND held)
              RETURNING incident_id, queue),
          moved AS (

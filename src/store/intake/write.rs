@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
-use super::route::{Fate, Routed};
-use super::{Placed, column};
+use super::{Fate, NewAlert, column};
 use crate::alerts::grouping::Group;
 
 /// An incident that gains alerts.
@@ -14,42 +13,42 @@ struct Touched<'a> {
     id: i64,
     follows: Option<i64>,
     group: &'a Group,
-    first: &'a Routed<'a>,
+    first: &'a NewAlert<'a>,
     bytes: i64,
 }
 
 pub async fn store(
     connection: &mut PgConnection,
     groups: &[Group],
-    alerts: &[Placed<'_>],
+    alerts: &[NewAlert<'_>],
 ) -> sqlx::Result<()> {
     if alerts.is_empty() {
         return Ok(());
     }
     let ids = ids(connection, groups).await?;
     let mut touched = BTreeMap::new();
-    for Placed { routed, place } in alerts {
+    for new in alerts {
+        let place = &new.place;
         let group = &groups[*place];
         let follows = group.follows.map(|earlier| ids[earlier]);
         let incident = Touched {
             id: ids[*place],
             follows,
             group,
-            first: routed,
+            first: new,
             bytes: 0,
         };
-        touched.entry(place).or_insert(incident).bytes += routed.arrival.alert.payload.len() as i64;
+        touched.entry(place).or_insert(incident).bytes += new.alert.payload.len() as i64;
     }
     let touched: Vec<_> = touched.into_values().collect();
-    let with_fate =
-        |fates: &[Fate]| Vec::from_iter(touched.iter().filter(|it| fates.contains(&it.first.fate)));
+    let waits = |it: &&Touched| matches!(it.first.fate, Fate::Triage | Fate::Parked);
 
     insert_alerts(connection, alerts, &ids).await?;
     upsert_incidents(connection, &touched).await?;
-    upsert_waiting(connection, &with_fate(&[Fate::Triage, Fate::Held])).await?;
-    send_to_review(connection, &with_fate(&[Fate::Review])).await?;
+    upsert_waiting(connection, &Vec::from_iter(touched.iter().filter(waits))).await?;
+    send_to_review(connection, &touched).await?;
 
-    let is_sooner = |it: &&Touched| it.first.fate == Fate::Triage && it.group.due.is_some();
+    let is_sooner = |it: &&Touched| *it.first.fate == Fate::Triage && it.group.due.is_some();
     let queues: BTreeSet<_> = touched
         .iter()
         .filter(is_sooner)
@@ -75,10 +74,10 @@ async fn ids(connection: &mut PgConnection, groups: &[Group]) -> sqlx::Result<Ve
 
 async fn insert_alerts(
     connection: &mut PgConnection,
-    placed: &[Placed<'_>],
+    placed: &[NewAlert<'_>],
     ids: &[i64],
 ) -> sqlx::Result<()> {
-    let alerts = column(placed, |placed| &placed.routed.arrival.alert);
+    let alerts = column(placed, |placed| placed.alert);
     sqlx::query(
         "INSERT INTO triage.alerts (incident_id, tenant, fingerprint, event_time, external_id, format,
                                     severity, rule, title, host, username, source_ip, payload)
@@ -88,9 +87,9 @@ async fn insert_alerts(
                 unnest($13::text[])",
     )
     .bind(column(placed, |placed| ids[placed.place]))
-    .bind(column(placed, |placed| placed.routed.arrival.tenant.as_str()))
-    .bind(column(placed, |placed| placed.routed.arrival.digest.as_slice()))
-    .bind(column(placed, |placed| placed.routed.time))
+    .bind(column(placed, |placed| placed.tenant))
+    .bind(column(placed, |placed| placed.digest.as_slice()))
+    .bind(column(placed, |placed| placed.time))
     .bind(column(&alerts, |alert| alert.external_id.as_deref()))
     .bind(column(&alerts, |alert| alert.format))
     .bind(column(&alerts, |alert| alert.severity as i16))
@@ -124,7 +123,7 @@ async fn upsert_incidents(
     )
     .bind(column(touched, |it| it.id))
     .bind(column(touched, |it| it.follows))
-    .bind(column(touched, |it| it.first.arrival.alert.external_id.as_deref()))
+    .bind(column(touched, |it| it.first.alert.external_id.as_deref()))
     .bind(column(&groups, |group| group.lane.tenant.as_str()))
     .bind(column(&groups, |group| group.lane.queue.as_str()))
     .bind(column(&groups, |group| group.lane.key.as_deref()))
@@ -144,17 +143,23 @@ async fn upsert_waiting(
     touched: &[&Touched<'_>],
 ) -> sqlx::Result<()> {
     sqlx::query(
-        "INSERT INTO triage.waiting AS w (incident_id, queue, tenant, rank, due_at, bytes, open)
-         SELECT i.id, i.queue, i.tenant, triage.rank(i.created_at, i.severity), due, least(bytes, 1e9), open
-         FROM unnest($1::bigint[], $2::timestamptz[], $3::bigint[], $4::boolean[]) touched (id, due, bytes, open),
+        "INSERT INTO triage.waiting AS w (incident_id, queue, tenant, rank, state, due_at, bytes, open)
+         SELECT i.id, i.queue, i.tenant, triage.rank(i.created_at, i.severity),
+                CASE WHEN parked THEN 'parked' ELSE triage.state_at(due, clock_timestamp()) END,
+                due, least(bytes, 1e9), open
+         FROM unnest($1::bigint[], $2::timestamptz[], $3::boolean[], $4::bigint[], $5::boolean[])
+                  touched (id, sooner, parked, bytes, open),
               LATERAL (SELECT id, queue, tenant, created_at, severity FROM triage.incidents
-                       WHERE id = touched.id LIMIT 1) i
+                       WHERE id = touched.id LIMIT 1) i,
+              LATERAL (SELECT coalesce(sooner, (SELECT due_at FROM triage.waiting WHERE incident_id = i.id)) AS due) d
          ON CONFLICT ON CONSTRAINT waiting_pkey DO UPDATE
          SET rank = least(w.rank, excluded.rank), bytes = least(w.bytes + excluded.bytes, 1e9),
-             open = excluded.open, due_at = least(w.due_at, excluded.due_at)",
+             open = excluded.open, due_at = least(w.due_at, excluded.due_at),
+             state = CASE WHEN w.state = 'scheduled' THEN excluded.state ELSE w.state END",
     )
     .bind(column(touched, |it| it.id))
-    .bind(column(touched, |it| it.group.due.filter(|_| it.first.fate == Fate::Triage)))
+    .bind(column(touched, |it| it.group.due))
+    .bind(column(touched, |it| *it.first.fate == Fate::Parked))
     .bind(column(touched, |it| it.bytes))
     .bind(column(touched, |it| it.group.open))
     .execute(connection)
@@ -164,21 +169,23 @@ async fn upsert_waiting(
 
 async fn send_to_review(
     connection: &mut PgConnection,
-    touched: &[&Touched<'_>],
+    touched: &[Touched<'_>],
 ) -> sqlx::Result<()> {
-    if touched.is_empty() {
+    let oversized = touched.iter().filter_map(|it| match it.first.fate {
+        Fate::Oversized(rationale) => Some((it.id, rationale.as_str())),
+        _ => None,
+    });
+    let (ids, rationales): (Vec<_>, Vec<_>) = oversized.unzip();
+    if ids.is_empty() {
         return Ok(());
     }
     sqlx::query(
         "INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, source, reason, rationale)
-         SELECT id, tenant, queue, 'needs_review', 'failure', 'oversized',
-                format('The alert is %s. Only its first part was kept, and no model has judged it.', why)
-         FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) oversized (id, tenant, queue, why)",
+         SELECT id, tenant, queue, 'needs_review', 'failure', 'oversized', rationale
+         FROM unnest($1::bigint[], $2::text[]) oversized (id, rationale) JOIN triage.incidents USING (id)",
     )
-    .bind(column(touched, |it| it.id))
-    .bind(column(touched, |it| it.group.lane.tenant.as_str()))
-    .bind(column(touched, |it| it.group.lane.queue.as_str()))
-    .bind(column(touched, |it| it.first.arrival.oversized.as_deref()))
+    .bind(ids)
+    .bind(rationales)
     .execute(connection)
     .await
     .map(drop)

@@ -1,49 +1,10 @@
 //! What people do: reviews, their agreement with the model, and the log of every action.
 
-use chrono::{DateTime, Utc};
-use serde::Serialize;
-use sqlx::FromRow;
-use utoipa::ToSchema;
-
 use crate::incident::Verdict;
-use crate::store::Store;
+use crate::records::{Action, Agreement, LoggedAction};
+use crate::store::{Result, Store};
 
 const MOST_RULES: i64 = 200;
-
-#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
-pub struct Action {
-    /// The name of the token.
-    pub actor: String,
-    /// `pause`, `resume`, `concurrency`, `connect`, `review` or `retriage`.
-    pub action: String,
-    /// A queue, a tenant or an incident's id.
-    pub target: String,
-    /// The incident's tenant.
-    pub tenant: Option<String>,
-    pub detail: String,
-}
-
-#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
-pub struct LoggedAction {
-    pub id: i64,
-    pub at: DateTime<Utc>,
-    #[sqlx(flatten)]
-    #[serde(flatten)]
-    pub action: Action,
-}
-
-#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
-pub struct Agreement {
-    /// The rule of the incident's most severe alert.
-    pub rule: String,
-    /// Incidents with both a model's and an analyst's verdict.
-    pub reviewed: i64,
-    pub agreed: i64,
-    /// True positives that the model called `false_positive` or `benign`.
-    pub missed: i64,
-    /// How many of the reviewed verdicts came from the simulator.
-    pub simulated: i64,
-}
 
 impl Store {
     /// Stores and logs an analyst's verdict. False if the incident has no verdict to review.
@@ -53,18 +14,19 @@ impl Store {
         analyst: &str,
         verdict: Verdict,
         note: &str,
-    ) -> sqlx::Result<bool> {
+    ) -> Result<bool> {
         sqlx::query_scalar("SELECT triage.review($1, $2, $3, $4)")
             .bind(incident)
             .bind(analyst)
             .bind(<&str>::from(verdict))
             .bind(note)
-            .fetch_one(self.pool())
+            .fetch_one(&self.pool)
             .await
+            .map_err(Into::into)
     }
 
     /// Queues an incident again and logs it. False if it is waiting or in flight, or an oversized alert's.
-    pub async fn retriage(&self, incident: i64, actor: &str) -> sqlx::Result<bool> {
+    pub async fn retriage(&self, incident: i64, actor: &str) -> Result<bool> {
         let logged = sqlx::query(
             "WITH again AS MATERIALIZED (SELECT triage.triage_again(ARRAY[$1]) AS sent)
              INSERT INTO triage.actions (actor, action, target, tenant, detail)
@@ -73,22 +35,23 @@ impl Store {
         )
         .bind(incident)
         .bind(actor)
-        .execute(self.pool())
+        .execute(&self.pool)
         .await?;
         Ok(logged.rows_affected() > 0)
     }
 
-    pub async fn is_oversized(&self, incident: i64) -> sqlx::Result<bool> {
+    pub async fn is_oversized(&self, incident: i64) -> Result<bool> {
         sqlx::query_scalar(
             "SELECT EXISTS (SELECT FROM triage.verdict_log WHERE incident_id = $1 AND reason = 'oversized')",
         )
         .bind(incident)
-        .fetch_one(self.pool())
+        .fetch_one(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
     /// The most reviewed rules first.
-    pub async fn agreement(&self, tenant: Option<&str>) -> sqlx::Result<Vec<Agreement>> {
+    pub async fn agreement(&self, tenant: Option<&str>) -> Result<Vec<Agreement>> {
         sqlx::query_as(
             "SELECT rule, sum(reviewed) AS reviewed, sum(agreed) AS agreed, sum(missed) AS missed,
                     sum(simulated) AS simulated
@@ -97,11 +60,12 @@ impl Store {
         )
         .bind(tenant)
         .bind(MOST_RULES)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
-    pub async fn log_action(&self, action: &Action) -> sqlx::Result<()> {
+    pub async fn log_action(&self, action: &Action) -> Result<()> {
         sqlx::query(
             "INSERT INTO triage.actions (actor, action, target, tenant, detail)
              VALUES ($1, $2, $3, $4, $5)",
@@ -111,7 +75,7 @@ impl Store {
         .bind(&action.target)
         .bind(&action.tenant)
         .bind(&action.detail)
-        .execute(self.pool())
+        .execute(&self.pool)
         .await?;
         Ok(())
     }
@@ -122,7 +86,7 @@ impl Store {
         tenant: Option<&str>,
         before: Option<i64>,
         limit: i64,
-    ) -> sqlx::Result<Vec<LoggedAction>> {
+    ) -> Result<Vec<LoggedAction>> {
         sqlx::query_as(
             "SELECT * FROM triage.actions WHERE ($1 IS NULL OR tenant = $1) AND id < $2
              ORDER BY id DESC LIMIT $3",
@@ -131,7 +95,8 @@ impl Store {
         .bind(tenant)
         .bind(before.unwrap_or(i64::MAX))
         .bind(limit)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 }

@@ -1,70 +1,23 @@
 //! What the queues have been doing, for the console.
 
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
-use sqlx::FromRow;
-use utoipa::ToSchema;
-
-use crate::store::Store;
+use crate::records::{Batch, QueueUse, TenantWork};
+use crate::store::{Result, Store};
 
 /// Looking no further back saves an index on a table that every claim writes.
 const RECENT_BATCHES: i64 = 2000;
 /// Shared among the counts of waiting incidents, though each reads at least 100.
 const ROWS_TO_COUNT: i64 = 10_000;
 
-/// One queue's share of a model, over the last minute.
-#[derive(Debug, FromRow, Serialize, ToSchema)]
-pub struct QueueUse {
-    #[serde(skip)]
-    pub model: String,
-    pub queue: String,
-    pub in_flight: i64,
-    pub requests_per_minute: i64,
-    pub tokens_per_minute: i64,
-}
-
-#[derive(Debug, FromRow, Serialize, ToSchema)]
-pub struct Batch {
-    pub id: i64,
-    pub queue: String,
-    pub worker: String,
-    pub started_at: DateTime<Utc>,
-    /// Null while one of its incidents is in flight.
-    pub finished_at: Option<DateTime<Utc>>,
-    pub started: i32,
-    pub succeeded: i32,
-    pub failed: i32,
-}
-
-#[derive(Debug, FromRow, Serialize, ToSchema)]
-pub struct TenantWork {
-    pub name: String,
-    pub held: bool,
-    /// Incidents that wait for the tenant to be connected.
-    pub held_incidents: i64,
-    pub waiting: i64,
-    /// True if counting stopped early, and there may be more.
-    pub capped: bool,
-    #[sqlx(json)]
-    pub queues: Vec<TenantQueue>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct TenantQueue {
-    pub queue: String,
-    pub waiting: i64,
-}
-
 impl Store {
     /// The highest priority first.
-    pub async fn use_by_queue(&self) -> sqlx::Result<Vec<QueueUse>> {
+    pub async fn use_by_queue(&self) -> Result<Vec<QueueUse>> {
         sqlx::query_as(
             "SELECT q.model, q.name AS queue, coalesce(flying.leases, 0) AS in_flight,
                     coalesce(recent.calls, 0) AS requests_per_minute,
                     coalesce(recent.tokens, 0) AS tokens_per_minute
              FROM triage.queues q
              LEFT JOIN (SELECT model, queue, sum(calls) AS calls, sum(input_tokens + output_tokens) AS tokens
-                        FROM triage.attempts WHERE ended_at > now() - interval '1 minute' GROUP BY 1, 2) recent
+                        FROM triage.calls WHERE ended_at > now() - interval '1 minute' GROUP BY 1, 2) recent
                  ON (recent.model, recent.queue) = (q.model, q.name)
              LEFT JOIN (SELECT model, queue, count(*) AS leases
                         FROM triage.running WHERE lease_until > now() GROUP BY 1, 2) flying
@@ -72,8 +25,9 @@ impl Store {
              WHERE q.attended ORDER BY q.priority DESC, q.name",
         )
         .persistent(false)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
     /// Newest first.
@@ -82,7 +36,7 @@ impl Store {
         queue: Option<&str>,
         before: Option<i64>,
         limit: i64,
-    ) -> sqlx::Result<Vec<Batch>> {
+    ) -> Result<Vec<Batch>> {
         sqlx::query_as(
             "SELECT id, queue, split_part(worker, '/', 1) AS worker, opened_at AS started_at,
                     CASE WHEN finished >= started THEN last_finished_at END AS finished_at,
@@ -94,37 +48,39 @@ impl Store {
         .bind(limit)
         .bind(RECENT_BATCHES)
         .bind(before.unwrap_or(i64::MAX))
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
     /// Tenants that are held or have waiting incidents, the busiest first. It skips from one
     /// tenant to the next in the index, so a deep backlog is never read through.
-    pub async fn tenant_work(&self, tenant: Option<&str>) -> sqlx::Result<Vec<TenantWork>> {
+    pub async fn tenant_work(&self, tenant: Option<&str>) -> Result<Vec<TenantWork>> {
         sqlx::query_as(
-            "WITH RECURSIVE pair (queue, tenant) AS (
-                 SELECT name, '' FROM triage.queues
+            "WITH RECURSIVE pair (queue, state, tenant) AS (
+                 SELECT name, state, '' FROM triage.queues q, unnest(enum_range(NULL::triage.wait_state)) state
+                 WHERE state <> 'parked' AND NOT triage.is_evaluation(q)
                  UNION ALL
-                 SELECT p.queue, next.tenant FROM pair p, LATERAL (
-                     SELECT tenant FROM triage.waiting
-                     WHERE queue = p.queue AND tenant > p.tenant AND due_at IS NOT NULL
+                 SELECT p.queue, p.state, next.tenant FROM pair p, LATERAL (
+                     SELECT tenant FROM triage.waiting WHERE queue = p.queue AND state = p.state AND tenant > p.tenant
                      ORDER BY tenant LIMIT 1) next
              ), busy AS (
                  SELECT *, greatest(100, $2 / count(*) OVER ()) AS cap
                  FROM pair WHERE tenant <> '' AND tenant = coalesce($1, tenant)
              ), counted AS MATERIALIZED (
                  SELECT *, (SELECT count(*) FROM (
-                            SELECT FROM triage.waiting
-                            WHERE queue = b.queue AND tenant = b.tenant AND due_at IS NOT NULL
+                            SELECT FROM triage.waiting WHERE queue = b.queue AND state = b.state AND tenant = b.tenant
                             ORDER BY rank LIMIT b.cap) first) AS waiting
                  FROM busy b
              ), queued AS (
-                 SELECT tenant AS name, sum(waiting)::bigint AS waiting, bool_or(waiting = cap) AS capped,
+                 SELECT tenant AS name, sum(waiting)::bigint AS waiting, bool_or(capped) AS capped,
                         jsonb_agg(jsonb_build_object('queue', queue, 'waiting', waiting) ORDER BY queue) AS queues
-                 FROM counted GROUP BY tenant
+                 FROM (SELECT tenant, queue, sum(waiting) AS waiting, bool_or(waiting = cap) AS capped
+                       FROM counted GROUP BY 1, 2) by_queue
+                 GROUP BY tenant
              ), parked AS MATERIALIZED (
                  SELECT *, (SELECT count(*) FROM (
-                            SELECT FROM triage.waiting WHERE tenant = t.name AND due_at IS NULL
+                            SELECT FROM triage.waiting WHERE tenant = t.name AND state = 'parked'
                             LIMIT t.cap) first) AS incidents
                  FROM (SELECT name, greatest(100, $2 / count(*) OVER ()) AS cap
                        FROM triage.tenants WHERE held AND name = coalesce($1, name)) t
@@ -137,7 +93,8 @@ impl Store {
         .persistent(false)
         .bind(tenant)
         .bind(ROWS_TO_COUNT)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 }

@@ -1,22 +1,10 @@
 //! Every verdict in the order in which it became visible.
 
-use serde::Serialize;
-use sqlx::FromRow;
-use utoipa::ToSchema;
-
-use super::verdicts::{VerdictRecord, verdict_columns};
-use crate::store::Store;
+use super::verdicts::verdict_columns;
+use crate::records::FeedEntry;
+use crate::store::{Result, Store};
 
 const PUBLISH_STEP: i32 = 1000;
-
-#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
-pub struct FeedEntry {
-    /// Of two entries for one incident, the one with the higher position stands.
-    pub position: i64,
-    #[sqlx(flatten)]
-    #[serde(flatten)]
-    pub verdict: VerdictRecord,
-}
 
 /// Selects a [`FeedEntry`] for each row `f`, which has a position, a verdict and an incident.
 macro_rules! feed_entries {
@@ -36,21 +24,21 @@ pub(super) use feed_entries;
 
 impl Store {
     /// Gives some of the committed verdicts their positions. True if more may be waiting.
-    pub async fn publish_verdicts(&self) -> sqlx::Result<bool> {
+    pub async fn publish_verdicts(&self) -> Result<bool> {
         sqlx::query_scalar("SELECT triage.publish($1) = $1")
             .bind(PUBLISH_STEP)
-            .fetch_one(self.pool())
+            .fetch_one(&self.pool)
             .await
+            .map_err(Into::into)
     }
 
-    /// Whether this database has ever given out the position.
-    pub async fn feed_reaches(&self, position: i64) -> sqlx::Result<bool> {
-        sqlx::query_scalar(
-            "SELECT $1 <= last_value * is_called::integer FROM triage.feed_positions",
-        )
-        .bind(position)
-        .fetch_one(self.pool())
-        .await
+    /// The position itself if this database has given it out, and otherwise the last one before it that it has.
+    pub async fn known_position(&self, position: i64) -> Result<i64> {
+        let query = sqlx::query_scalar(
+            "SELECT least($1, (SELECT last_position FROM triage.feed_spans
+                               WHERE first_position <= $1 ORDER BY first_position DESC LIMIT 1))",
+        );
+        Ok(query.bind(position).fetch_one(&self.pool).await?)
     }
 
     pub async fn feed(
@@ -58,7 +46,7 @@ impl Store {
         tenant: Option<&str>,
         after: i64,
         limit: i64,
-    ) -> sqlx::Result<Vec<FeedEntry>> {
+    ) -> Result<Vec<FeedEntry>> {
         // Unnamed, so that it is planned for these values: a tenant has an index of its own.
         sqlx::query_as(concat!(
             feed_entries!("", "triage.feed f"),
@@ -68,7 +56,8 @@ impl Store {
         .bind(after)
         .bind(tenant)
         .bind(limit)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 }

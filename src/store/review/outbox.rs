@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use sqlx::FromRow;
 
-use super::feed::{FeedEntry, feed_entries};
+use super::feed::feed_entries;
 use super::verdicts::verdict_columns;
-use crate::store::Store;
+use crate::records::FeedEntry;
+use crate::store::{Result, Store};
 
 const FILL_STEP: i32 = 1000;
 const BACKLOG_CAP: i64 = 100_000;
@@ -29,7 +30,7 @@ pub struct Delivery {
 impl Store {
     /// Starts new receivers at the end of the feed. One that left the configuration keeps its
     /// outbox for a week, so that a slip in the file loses nothing.
-    pub async fn register_receivers(&self, names: &[&str]) -> sqlx::Result<()> {
+    pub async fn register_receivers(&self, names: &[&str]) -> Result<()> {
         sqlx::query(
             "WITH forgotten AS (
                  DELETE FROM triage.receivers
@@ -41,20 +42,21 @@ impl Store {
              ON CONFLICT ON CONSTRAINT receivers_pkey DO UPDATE SET seen_at = excluded.seen_at",
         )
         .bind(names)
-        .execute(self.pool())
+        .execute(&self.pool)
         .await?;
         Ok(())
     }
 
     /// Copies the next part of the feed to the outbox. True if more may follow.
-    pub async fn fill_outbox(&self, receiver: &str, wanted: &Subscription) -> sqlx::Result<bool> {
+    pub async fn fill_outbox(&self, receiver: &str, wanted: &Subscription) -> Result<bool> {
         sqlx::query_scalar("SELECT triage.fill_outbox($1, $2, $3, $4) = $4")
             .bind(receiver)
             .bind(&wanted.verdicts)
             .bind(&wanted.tenants)
             .bind(FILL_STEP)
-            .fetch_one(self.pool())
+            .fetch_one(&self.pool)
             .await
+            .map_err(Into::into)
     }
 
     /// Leases due deliveries. An incident's verdicts go one at a time, so that the retry of a
@@ -64,7 +66,7 @@ impl Store {
         receiver: &str,
         most: i64,
         lease: Duration,
-    ) -> sqlx::Result<Vec<Delivery>> {
+    ) -> Result<Vec<Delivery>> {
         sqlx::query_as(concat!(
             "WITH due AS MATERIALIZED (
                  SELECT incident_id, position FROM triage.outbox o
@@ -88,8 +90,9 @@ impl Store {
         .bind(receiver)
         .bind(most)
         .bind(lease.as_secs_f64())
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
     /// Removes what was delivered, and makes the rest due again after the time given with it.
@@ -97,7 +100,7 @@ impl Store {
         &self,
         receiver: &str,
         outcomes: &[(&Delivery, Option<Duration>)],
-    ) -> sqlx::Result<()> {
+    ) -> Result<()> {
         let (incidents, positions, waits): (Vec<i64>, Vec<i64>, Vec<Option<f64>>) = outcomes
             .iter()
             .map(|(Delivery { entry, .. }, wait)| {
@@ -122,31 +125,33 @@ impl Store {
         .bind(incidents)
         .bind(positions)
         .bind(waits)
-        .execute(self.pool())
+        .execute(&self.pool)
         .await?;
         Ok(())
     }
 
     /// Whether anything could be sent to a receiver now, or has not been looked at for it yet.
-    pub async fn has_deliveries_due(&self, receiver: &str) -> sqlx::Result<bool> {
+    pub async fn has_deliveries_due(&self, receiver: &str) -> Result<bool> {
         sqlx::query_scalar(
             "SELECT EXISTS (SELECT FROM triage.outbox WHERE receiver = $1 AND due_at <= now())
                  OR EXISTS (SELECT FROM triage.receivers
                             WHERE name = $1 AND position < (SELECT max(position) FROM triage.feed))",
         )
         .bind(receiver)
-        .fetch_one(self.pool())
+        .fetch_one(&self.pool)
         .await
+        .map_err(Into::into)
     }
 
     /// Deliveries owed to a receiver, counted up to a cap.
-    pub async fn outbox_backlog(&self, receiver: &str) -> sqlx::Result<i64> {
+    pub async fn outbox_backlog(&self, receiver: &str) -> Result<i64> {
         sqlx::query_scalar(
             "SELECT count(*) FROM (SELECT FROM triage.outbox WHERE receiver = $1 LIMIT $2) owed",
         )
         .bind(receiver)
         .bind(BACKLOG_CAP)
-        .fetch_one(self.pool())
+        .fetch_one(&self.pool)
         .await
+        .map_err(Into::into)
     }
 }

@@ -1,45 +1,7 @@
 //! Each incident's current verdict, for export.
 
-use chrono::{DateTime, Utc};
-use serde::Serialize;
-use sqlx::FromRow;
-use utoipa::ToSchema;
-
-use super::Filter;
-use crate::store::Store;
-
-/// A verdict, as the feed, webhooks and exports give it.
-#[derive(Clone, Debug, Default, FromRow, Serialize, ToSchema)]
-pub struct VerdictRecord {
-    pub incident_id: i64,
-    /// The sender's id for the incident, or for its first alert.
-    pub external_id: Option<String>,
-    pub tenant: String,
-    pub queue: String,
-    pub title: String,
-    /// `info`, `low`, `medium`, `high` or `critical`.
-    pub severity: String,
-    pub alert_count: i32,
-    /// `true_positive`, `false_positive`, `benign` or `needs_review`.
-    pub verdict: String,
-    /// `low`, `medium` or `high`. Only a model gives one.
-    pub confidence: Option<String>,
-    /// The model's reasoning, the cause of the failure, or the analyst's note.
-    pub rationale: String,
-    /// `model`, `failure` or `analyst`.
-    pub source: String,
-    /// The kind of failure.
-    pub reason: Option<String>,
-    pub model: Option<String>,
-    /// The name of the analyst's token.
-    pub reviewer: Option<String>,
-    /// True if the simulator gave the verdict, and no model.
-    pub simulated: bool,
-    pub attempts: i32,
-    /// What evidence the prompt left out.
-    pub omitted: Option<String>,
-    pub decided_at: DateTime<Utc>,
-}
+use crate::records::{Filter, VerdictRecord};
+use crate::store::{Result, Store};
 
 /// The columns of a [`VerdictRecord`], from the incident `i` and the verdict `v`.
 macro_rules! verdict_columns {
@@ -60,7 +22,7 @@ impl Store {
         filter: &Filter,
         before_incident: Option<i64>,
         limit: i64,
-    ) -> sqlx::Result<Vec<VerdictRecord>> {
+    ) -> Result<Vec<VerdictRecord>> {
         sqlx::query_as(concat!(
             "SELECT ",
             verdict_columns!(),
@@ -81,7 +43,8 @@ impl Store {
         .bind(filter.since)
         .bind(filter.until)
         .bind(limit)
-        .fetch_all(self.pool())
+        .fetch_all(&self.pool)
         .await
+        .map_err(Into::into)
     }
 }

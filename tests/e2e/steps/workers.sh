@@ -7,7 +7,7 @@ a_backlog_scales_from_zero_to_eight_and_back() {
   eventually is 0 count_pods "$(role worker)"
   enqueue backlog 2000
   decided backlog 2000
-  used=$(sql "SELECT count(DISTINCT split_part(worker, '/', 1)) FROM triage.attempts WHERE tenant = 'backlog'")
+  used=$(sql "SELECT count(DISTINCT split_part(worker, '/', 1)) FROM triage.calls WHERE tenant = 'backlog'")
   note "$used pods gave verdicts, with up to $(provider .peak_in_flight) calls at once"
   # More calls at once than 7 pods have slots.
   check at_least 29 provider .peak_in_flight

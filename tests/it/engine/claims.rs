@@ -4,7 +4,8 @@ use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use triage_operator::{
     api::Period,
-    store::{Bottleneck, Ending, Exchange, Job},
+    status::Bottleneck,
+    store::{Exchange, Lease, Outcome},
 };
 
 use super::hand::{Hand, answered, ended, incidents, rig};
@@ -60,16 +61,16 @@ async fn a_lost_reply_costs_nothing_and_repeats_no_verdict() {
     rig.db.enqueue("default", "a", 2).await;
     let hand = Hand::new(&rig, "default", "w");
     let first = hand.claim(1).await;
-    let never_heard_of = hand.exchange(&answered(&first), 1).await.jobs;
+    let never_heard_of = hand.exchange(&answered(&first), 1).await.leases;
 
     let again = Exchange {
-        outcomes: &answered(&first),
+        reports: &answered(&first),
         want: 1,
-        holding: Some(vec![first[0].lease]),
+        known: Some(vec![first[0].id]),
         ..Exchange::default()
     };
     assert_eq!(
-        incidents(&hand.send(again).await.jobs),
+        incidents(&hand.send(again).await.leases),
         incidents(&never_heard_of)
     );
     assert_eq!(rig.db.count("triage.verdict_log").await, 1);
@@ -88,7 +89,7 @@ async fn retries_go_first_then_severity_and_age() {
     };
     let hand = Hand::new(&rig, "default", "w");
     let retried = add("retried", "info").await;
-    let job = hand.claim(1).await.remove(0);
+    let lease = hand.claim(1).await.remove(0);
     let (low, critical, aged) = (
         add("low", "low").await,
         add("critical", "critical").await,
@@ -96,11 +97,11 @@ async fn retries_go_first_then_severity_and_age() {
     );
     rig.db.execute(&format!("UPDATE triage.waiting SET rank = rank - interval '41 minutes' WHERE incident_id = {aged}")).await;
 
-    let jobs = hand
-        .exchange(&[ended(&job, Ending::Released)], 4)
+    let leases = hand
+        .exchange(&[ended(&lease, Outcome::Released)], 4)
         .await
-        .jobs;
-    assert_eq!(incidents(&jobs), [retried, aged, critical, low]);
+        .leases;
+    assert_eq!(incidents(&leases), [retried, aged, critical, low]);
 }
 
 #[tokio::test]
@@ -112,9 +113,9 @@ async fn tenants_take_turns() {
             .await;
     }
     let hand = Hand::new(&rig, "default", "w");
-    let mut jobs = Vec::new();
+    let mut leases = Vec::new();
     for _ in 0..17 {
-        jobs = hand.exchange(&answered(&jobs), 1).await.jobs;
+        leases = hand.exchange(&answered(&leases), 1).await.leases;
     }
     let order: String = rig
         .db
@@ -129,11 +130,11 @@ async fn a_tenant_whose_calls_hang_does_not_gather_the_slots() {
     rig.db.enqueue("default", "hangs", 50).await;
     let quick = rig.db.enqueue("default", "quick", 50).await;
     let hand = Hand::new(&rig, "default", "w");
-    let mut jobs = Vec::new();
+    let mut leases = Vec::new();
     for _ in 0..10 {
-        jobs = hand.exchange(&answered(&jobs), 4).await.jobs;
-        jobs.retain(|job| quick.contains(&job.incident_id.unwrap()));
-        assert_eq!(jobs.len(), 2);
+        leases = hand.exchange(&answered(&leases), 4).await.leases;
+        leases.retain(|lease| quick.contains(&lease.incident_id.unwrap()));
+        assert_eq!(leases.len(), 2);
     }
 }
 
@@ -142,10 +143,10 @@ async fn a_pause_or_a_deleted_queue_starts_nothing_and_still_takes_verdicts() {
     let rig = rig(3, 100).await;
     rig.db.enqueue("default", "a", 3).await;
     let hand = Hand::new(&rig, "default", "w");
-    let jobs = hand.claim(1).await;
+    let leases = hand.claim(1).await;
     rig.queue("default", |spec| spec.valve.paused = true).await;
-    let reply = hand.exchange(&answered(&jobs), 3).await;
-    assert_eq!((reply.verdicts.len(), reply.jobs.len()), (1, 0));
+    let reply = hand.exchange(&answered(&leases), 3).await;
+    assert_eq!((reply.verdicts.len(), reply.leases.len()), (1, 0));
 
     rig.queue("default", |spec| spec.valve.paused = false).await;
     let row = rig.db.store.queue("default").await.unwrap().unwrap();
@@ -158,7 +159,7 @@ async fn a_pause_or_a_deleted_queue_starts_nothing_and_still_takes_verdicts() {
 
 #[tokio::test]
 async fn whatever_happens_each_incident_ends_with_one_verdict_within_the_valve() {
-    use Ending::*;
+    use Outcome::*;
     for seed in 0..4 {
         let rig = rig(5, 100).await;
         rig.queue("default", |spec| {
@@ -172,10 +173,10 @@ async fn whatever_happens_each_incident_ends_with_one_verdict_within_the_valve()
         }
         let mut dice = StdRng::seed_from_u64(seed);
         let hand = Hand::new(&rig, "default", "w");
-        let mut held: Vec<Job> = Vec::new();
+        let mut held: Vec<Lease> = Vec::new();
         eventually("all are decided", async || {
             for _ in 0..20 {
-                let endings = [
+                let outcomes = [
                     Answered,
                     Answered,
                     Answered,
@@ -187,15 +188,20 @@ async fn whatever_happens_each_incident_ends_with_one_verdict_within_the_valve()
                     Timeout,
                     Unavailable,
                 ];
-                let mut outcomes = Vec::new();
-                held.retain(|job| {
+                let mut reports = Vec::new();
+                held.retain(|lease| {
                     let finishes = dice.random_bool(0.5);
-                    outcomes
-                        .extend(finishes.then(|| ended(job, *endings.choose(&mut dice).unwrap())));
+                    reports.extend(
+                        finishes.then(|| ended(lease, *outcomes.choose(&mut dice).unwrap())),
+                    );
                     // Some are reported twice.
                     !finishes || dice.random_bool(0.2)
                 });
-                held.extend(hand.exchange(&outcomes, dice.random_range(0..8)).await.jobs);
+                held.extend(
+                    hand.exchange(&reports, dice.random_range(0..8))
+                        .await
+                        .leases,
+                );
                 assert!(rig.db.count("triage.running").await <= 5, "seed {seed}");
             }
             (rig.db.count("triage.verdicts").await == 45).then_some(())
@@ -248,4 +254,25 @@ async fn evidence_is_bounded_and_names_every_rule() {
         .map(|sample| sample.payload.len())
         .sum();
     assert!(evidence.samples.len() > 1 && loaded < 2 << 20, "{loaded}");
+}
+
+#[tokio::test]
+async fn scheduled_incidents_start_only_once_due_however_many_come_due_together() {
+    let rig = rig(3, 100).await;
+    rig.flood("default", 50, 2500).await;
+    let later = "UPDATE triage.waiting SET state = 'scheduled', due_at = now() + interval '1 hour'";
+    rig.db.execute(later).await;
+    let hand = Hand::new(&rig, "default", "w");
+    assert!(hand.claim(3).await.is_empty());
+
+    rig.db
+        .execute("UPDATE triage.waiting SET due_at = now()")
+        .await;
+    let first = hand.exchange(&[], 3).await;
+    assert!(first.leases.len() == 3 && first.again);
+    while hand.exchange(&[], 0).await.again {}
+    assert_eq!(
+        rig.db.count("triage.waiting WHERE state = 'due'").await,
+        2497
+    );
 }

@@ -41,7 +41,7 @@ async fn failures(rig: &Rig, condition: &str) -> i64 {
 async fn survives(trouble: Behaviour, waiting: i32, cause: &str) {
     let (rig, _workers) = start(trouble, 1).await;
     rig.flood("default", 3, waiting).await;
-    let canaries = "triage.attempts WHERE incident_id IS NULL";
+    let canaries = "triage.calls WHERE incident_id IS NULL";
     until("several probes have failed", async || {
         rig.db.count(canaries).await >= 10
     })
@@ -51,7 +51,7 @@ async fn survives(trouble: Behaviour, waiting: i32, cause: &str) {
     assert!(stopped.explain().contains(cause), "{}", stopped.explain());
     assert!(
         rig.db
-            .count("triage.attempts WHERE incident_id IS NOT NULL")
+            .count("triage.calls WHERE incident_id IS NOT NULL")
             .await
             <= 30
     );
@@ -184,9 +184,7 @@ async fn a_call_past_the_item_timeout_is_cut_off_and_retried() {
     rig.provider.set(Behaviour::default());
     assert_eq!(failures(&rig, "true").await, 0);
     assert_eq!(
-        rig.db
-            .count("triage.attempts WHERE outcome = 'timeout'")
-            .await,
+        rig.db.count("triage.calls WHERE outcome = 'timeout'").await,
         1
     );
     assert_eq!(rig.db.count("triage.verdicts WHERE attempts = 2").await, 1);

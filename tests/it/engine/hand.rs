@@ -1,12 +1,16 @@
 //! A worker played by hand, one exchange at a time.
 
-use triage_operator::store::{Ending, Exchange, Exchanged, Job, Outcome, WorkerId};
+use triage_operator::{
+    incident::{Conclusion, Verdict},
+    store::{Exchange, Exchanged, Lease, Outcome, Report},
+};
 
 use crate::support::{Rig, TestDb};
 
 pub struct Hand<'a> {
     db: &'a TestDb,
-    id: WorkerId,
+    queue: &'a str,
+    name: String,
 }
 
 /// A rig whose queue `default` has the valve, and whose model allows `at_once`.
@@ -23,19 +27,18 @@ pub async fn rig(valve: u32, at_once: u32) -> Rig {
 }
 
 impl<'a> Hand<'a> {
-    pub fn new(rig: &'a Rig, queue: &str, name: &str) -> Self {
-        let id = WorkerId {
-            queue: queue.into(),
-            model_ref: "main".into(),
-            model_name: "by-hand".into(),
-            name: name.into(),
-        };
-        Self { db: &rig.db, id }
+    pub fn new(rig: &'a Rig, queue: &'a str, name: &str) -> Self {
+        Self::on(&rig.db, queue, name)
     }
 
-    pub async fn exchange(&self, outcomes: &[Outcome], want: u32) -> Exchanged {
+    pub fn on(db: &'a TestDb, queue: &'a str, name: &str) -> Self {
+        let name = name.into();
+        Self { db, queue, name }
+    }
+
+    pub async fn exchange(&self, reports: &[Report], want: u32) -> Exchanged {
         self.send(Exchange {
-            outcomes,
+            reports,
             want,
             ..Exchange::default()
         })
@@ -43,34 +46,48 @@ impl<'a> Hand<'a> {
     }
 
     pub async fn send(&self, request: Exchange<'_>) -> Exchanged {
-        self.db.store.exchange(&self.id, request).await.unwrap()
+        let request = Exchange {
+            queue: self.queue,
+            worker: &self.name,
+            models: vec!["main"],
+            ..request
+        };
+        self.db.store.exchange(&request).await.unwrap()
     }
 
-    pub async fn claim(&self, want: u32) -> Vec<Job> {
-        self.exchange(&[], want).await.jobs
+    pub async fn claim(&self, want: u32) -> Vec<Lease> {
+        self.exchange(&[], want).await.leases
     }
 }
 
-pub fn ended(job: &Job, ending: Ending) -> Outcome {
-    let answer = |text: &str| (ending == Ending::Answered).then(|| text.to_owned());
-    Outcome {
-        lease: job.lease,
-        ending,
-        error: Some(format!("{ending:?}")),
-        calls: 1,
+pub fn ended(lease: &Lease, outcome: Outcome) -> Report {
+    let conclusion = Conclusion {
+        verdict: Some(Verdict::Benign),
+        rationale: "Routine.".into(),
+        model: Some("by-hand".into()),
+        ..Conclusion::default()
+    };
+    Report {
+        lease: lease.id,
+        outcome,
+        error: Some(format!("{outcome:?}")),
         latency: Some(0.001),
-        verdict: answer("benign"),
-        rationale: answer("Routine."),
-        ..Outcome::default()
+        finished: matches!(outcome, Outcome::Answered | Outcome::TooLarge),
+        conclusion: (outcome == Outcome::Answered).then_some(conclusion),
+        ..Report::default()
     }
 }
 
-pub fn answered(jobs: &[Job]) -> Vec<Outcome> {
-    jobs.iter()
-        .map(|job| ended(job, Ending::Answered))
+pub fn answered(leases: &[Lease]) -> Vec<Report> {
+    leases
+        .iter()
+        .map(|lease| ended(lease, Outcome::Answered))
         .collect()
 }
 
-pub fn incidents(jobs: &[Job]) -> Vec<i64> {
-    jobs.iter().filter_map(|job| job.incident_id).collect()
+pub fn incidents(leases: &[Lease]) -> Vec<i64> {
+    leases
+        .iter()
+        .filter_map(|lease| lease.incident_id)
+        .collect()
 }

@@ -1,13 +1,14 @@
 //! The store's claims, the worker and `triage run`.
 
+mod blame;
 mod claims;
 mod commands;
 mod failures;
-mod hand;
+pub mod hand;
 mod manifests;
 mod pacing;
 mod quota;
-mod rebuffs;
 mod schema;
+mod second_call;
 mod sharing;
 mod workers;

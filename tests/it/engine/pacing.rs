@@ -96,7 +96,7 @@ DECLARE
 BEGIN
     FOR n IN 1..cardinality(answered) LOOP
         s := CASE WHEN answered[n] THEN triage.learn_from_answer(s, to_timestamp(n), 1, 100, binds[n])
-                  ELSE triage.learn_from_refusal(s, to_timestamp(n), n, in_flight[n], hint) END;
+                  ELSE triage.learn_from_throttle(s, to_timestamp(n), n, in_flight[n], hint) END;
         learned := coalesce(s.learned_window, 'infinity');
         pause := greatest(0, date_part('epoch', s.paused_until) - n);
         RETURN NEXT;

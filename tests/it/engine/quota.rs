@@ -1,7 +1,7 @@
 //! What is reserved against a model's limits, and when a learned one is forgotten.
 
 use serde_json::json;
-use triage_operator::store::{Ending, ModelSample, Outcome};
+use triage_operator::store::{ModelSample, Obstacle, Outcome, Report};
 
 use super::hand::{Hand, answered, ended, rig};
 use crate::support::{Rig, until};
@@ -15,21 +15,21 @@ async fn a_stray_refusal_is_soon_outgrown_and_an_idle_window_is_dropped() {
     let rig = rig(32, 32).await;
     rig.db.enqueue("default", "a", 1).await;
     let hand = Hand::new(&rig, "default", "w");
-    let job = hand.claim(1).await.remove(0);
-    hand.exchange(&[ended(&job, Ending::Throttled)], 0).await;
+    let lease = hand.claim(1).await.remove(0);
+    hand.exchange(&[ended(&lease, Outcome::Throttled)], 0).await;
     assert_eq!(model(&rig).await.learned_concurrency, Some(1));
 
     rig.db.enqueue("default", "a", 500).await;
-    let mut jobs = Vec::new();
+    let mut leases = Vec::new();
     until("fifty are answered", async || {
-        jobs = hand.exchange(&answered(&jobs), 32).await.jobs;
+        leases = hand.exchange(&answered(&leases), 32).await.leases;
         rig.db.count("triage.verdicts").await >= 50
     })
     .await;
     assert!(model(&rig).await.learned_concurrency >= Some(16));
 
     let night = "UPDATE triage.model_state
-                 SET last_refused_at = now() - interval '6 minutes', window_bound_at = now() - interval '6 minutes'";
+                 SET last_throttled_at = now() - interval '6 minutes', window_bound_at = now() - interval '6 minutes'";
     rig.db.execute(night).await;
     hand.claim(0).await;
     assert_eq!(model(&rig).await.learned_concurrency, None);
@@ -40,16 +40,16 @@ async fn a_limit_that_answers_no_longer_state_is_dropped() {
     let rig = rig(3, 100).await;
     rig.db.enqueue("default", "a", 3).await;
     let hand = Hand::new(&rig, "default", "w");
-    let jobs = answered(&hand.claim(3).await);
-    let stating = Outcome {
+    let leases = answered(&hand.claim(3).await);
+    let stating = Report {
         advertised_requests: Some(30),
-        ..jobs[0].clone()
+        ..leases[0].clone()
     };
-    hand.exchange(&[stating, jobs[1].clone()], 0).await;
+    hand.exchange(&[stating, leases[1].clone()], 0).await;
     assert_eq!(model(&rig).await.requests_per_minute, Some(30));
     let later = "UPDATE triage.model_state SET advertised_at = now() - interval '6 minutes'";
     rig.db.execute(later).await;
-    hand.exchange(&jobs[2..], 0).await;
+    hand.exchange(&leases[2..], 0).await;
     assert_eq!(model(&rig).await.requests_per_minute, None);
 }
 
@@ -99,11 +99,11 @@ async fn a_backlog_leaves_part_of_the_daily_cap_to_live_work() {
         Hand::new(&rig, "backlog", "x"),
         Hand::new(&rig, "default", "y"),
     );
-    let mut jobs = Vec::new();
+    let mut leases = Vec::new();
     for _ in 0..30 {
         let refused = backlog.exchange(&[], 1).await;
-        assert_eq!(refused.blocked.as_deref(), Some("daily_tokens"));
-        jobs = live.exchange(&answered(&jobs), 1).await.jobs;
-        assert_eq!(jobs.len(), 1);
+        assert_eq!(refused.blocked, Some(Obstacle::DailyTokens));
+        leases = live.exchange(&answered(&leases), 1).await.leases;
+        assert_eq!(leases.len(), 1);
     }
 }

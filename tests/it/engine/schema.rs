@@ -26,16 +26,6 @@ async fn many_can_migrate_at_once_and_only_the_triage_schema_is_touched() {
 }
 
 #[tokio::test]
-async fn a_binary_that_is_too_old_says_so() {
-    let db = TestDb::new().await;
-    db.execute("INSERT INTO triage.migrations VALUES (9999, 'newer', now(), true, '', 0)")
-        .await;
-    for error in [db.store.check().await, db.store.migrate().await] {
-        assert!(error.unwrap_err().to_string().contains("too old"));
-    }
-}
-
-#[tokio::test]
 async fn a_stale_writer_and_another_owner_are_refused() {
     let store = TestDb::new().await.store;
     let (ours, theirs, spec) = (
@@ -140,9 +130,9 @@ async fn an_open_application_transaction_delays_no_other_incident() {
     rig.queue("default", |spec| spec.valve.concurrency = 4)
         .await;
     let hand = Hand::new(&rig, "default", "w");
-    let jobs = hand.claim(4).await;
-    assert_eq!(incidents(&jobs), others);
-    hand.exchange(&answered(&jobs), 0).await;
+    let leases = hand.claim(4).await;
+    assert_eq!(incidents(&leases), others);
+    hand.exchange(&answered(&leases), 0).await;
     application.execute("ROLLBACK").await.unwrap();
 
     assert_eq!(rig.db.count("triage.incidents").await, 2);

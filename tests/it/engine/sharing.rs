@@ -1,6 +1,9 @@
 //! Queues that share a model: its limits, and who goes first.
 
-use triage_operator::store::{Bottleneck, Ending, Job, Outcome};
+use triage_operator::{
+    status::Bottleneck,
+    store::{Lease, Obstacle, Outcome, Report},
+};
 
 use super::hand::{Hand, answered, ended, rig};
 use crate::support::{Rig, until};
@@ -10,7 +13,7 @@ async fn contest(live_priority: i32, starts: usize) -> String {
     let rig = rig(5, 1).await;
     rig.queue("live", |spec| spec.priority = live_priority)
         .await;
-    let mut hands: Vec<(char, Hand, Vec<Job>)> = Vec::new();
+    let mut hands: Vec<(char, Hand, Vec<Lease>)> = Vec::new();
     for queue in ["default", "live"] {
         rig.db.enqueue(queue, "a", 40).await;
         hands.push((
@@ -22,10 +25,10 @@ async fn contest(live_priority: i32, starts: usize) -> String {
     let mut order = String::new();
     while order.len() < starts {
         // Whoever waits asks first, as its polling would.
-        hands.sort_by_key(|(_, _, jobs)| jobs.len());
-        for (initial, hand, jobs) in &mut hands {
-            *jobs = hand.exchange(&answered(jobs), 2).await.jobs;
-            order.extend(jobs.iter().map(|_| *initial));
+        hands.sort_by_key(|(_, _, leases)| leases.len());
+        for (initial, hand, leases) in &mut hands {
+            *leases = hand.exchange(&answered(leases), 2).await.leases;
+            order.extend(leases.iter().map(|_| *initial));
         }
         assert!(rig.db.count("triage.running").await <= 1);
     }
@@ -49,10 +52,10 @@ async fn a_dead_worker_reserves_capacity_only_briefly() {
     rig.db.enqueue("default", "a", 2).await;
     rig.db.enqueue("live", "a", 1).await;
     let backlog = Hand::new(&rig, "default", "w");
-    let jobs = backlog.claim(1).await;
+    let leases = backlog.claim(1).await;
     let dies = Hand::new(&rig, "live", "dies").exchange(&[], 1).await;
-    assert_eq!(dies.blocked.as_deref(), Some("concurrency"));
-    backlog.exchange(&answered(&jobs), 0).await;
+    assert_eq!(dies.blocked, Some(Obstacle::Concurrency));
+    backlog.exchange(&answered(&leases), 0).await;
     until("the backlog goes on", async || {
         backlog.claim(1).await.len() == 1
     })
@@ -78,16 +81,16 @@ async fn the_daily_cap_counts_reservations_and_settles_to_what_was_used() {
     let hand = Hand::new(&rig, "default", "w");
     let reply = hand.exchange(&[], 5).await;
     assert_eq!(
-        (reply.jobs.len(), reply.blocked.as_deref()),
-        (2, Some("daily_tokens"))
+        (reply.leases.len(), reply.blocked),
+        (2, Some(Obstacle::DailyTokens))
     );
 
-    let spent = |job, tokens| Outcome {
+    let spent = |lease, tokens| Report {
         spent_tokens: Some(tokens),
-        ..ended(job, Ending::Answered)
+        ..ended(lease, Outcome::Answered)
     };
-    let outcomes = [spent(&reply.jobs[0], 1000), spent(&reply.jobs[1], 500)];
-    assert_eq!(hand.exchange(&outcomes, 5).await.jobs.len(), 1);
+    let reports = [spent(&reply.leases[0], 1000), spent(&reply.leases[1], 500)];
+    assert_eq!(hand.exchange(&reports, 5).await.leases.len(), 1);
     rig.db
         .execute("UPDATE triage.model_state SET day = day - 1")
         .await;
@@ -99,15 +102,15 @@ async fn a_limit_in_the_headers_paces_every_queue() {
     let rig = rig(10, 100).await;
     rig.db.enqueue("default", "a", 5).await;
     let hand = Hand::new(&rig, "default", "w");
-    let job = hand.claim(1).await.remove(0);
-    let outcome = Outcome {
+    let lease = hand.claim(1).await.remove(0);
+    let outcome = Report {
         advertised_requests: Some(1),
-        ..ended(&job, Ending::Answered)
+        ..ended(&lease, Outcome::Answered)
     };
     let reply = hand.exchange(&[outcome], 4).await;
     assert_eq!(
-        (reply.jobs.len(), reply.blocked.as_deref()),
-        (1, Some("requests"))
+        (reply.leases.len(), reply.blocked),
+        (1, Some(Obstacle::Requests))
     );
     let model = rig.db.store.sample_models().await.unwrap().remove(0);
     assert_eq!(
@@ -121,14 +124,14 @@ async fn one_refusal_delays_its_incident_and_two_in_a_row_pause_everyone_for_a_c
     let rig = rig(10, 100).await;
     rig.db.enqueue("default", "a", 10).await;
     let hand = Hand::new(&rig, "default", "w");
-    let jobs = hand.claim(5).await;
-    let refused = |job| Outcome {
+    let leases = hand.claim(5).await;
+    let refused = |lease| Report {
         retry_after: Some(86_400.0),
-        ..ended(job, Ending::Throttled)
+        ..ended(lease, Outcome::Throttled)
     };
     let paused_for = "SELECT ceil(date_part('epoch', greatest(paused_until, now()) - now())) FROM triage.model_state";
 
-    hand.exchange(&[refused(&jobs[3])], 0).await;
+    hand.exchange(&[refused(&leases[3])], 0).await;
     assert_eq!(rig.db.scalar::<f64>(paused_for).await, 0.0);
     let delayed = "triage.waiting WHERE attempts = 0 AND due_at BETWEEN now() + interval '30 s' AND now() + interval '75 s'";
     assert_eq!(rig.db.count(delayed).await, 1);
@@ -137,7 +140,7 @@ async fn one_refusal_delays_its_incident_and_two_in_a_row_pause_everyone_for_a_c
         Some(4)
     );
 
-    hand.exchange(&[refused(&jobs[4])], 0).await;
+    hand.exchange(&[refused(&leases[4])], 0).await;
     assert!((30.0..=60.0).contains(&rig.db.scalar::<f64>(paused_for).await));
     assert!(
         Hand::new(&rig, "default", "other")

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use nix::sys::signal::Signal;
 use triage_operator::{
-    api::{BatchMode, Calls, Period},
+    api::{BatchMode, Period},
     simulator::provider::Behaviour,
 };
 
@@ -66,8 +66,9 @@ async fn four_processes_share_one_valve_and_follow_its_changes() {
             .await,
         0
     );
-    let kept = "triage.verdict_log v JOIN triage.instructions i ON i.hash = v.instructions_hash
-                WHERE prompt LIKE '%Failed login%' AND reply LIKE '%verdict%' AND input_tokens > 0";
+    let kept = "triage.verdict_log v JOIN triage.calls c USING (incident_id, lease)
+                JOIN triage.instructions i ON i.hash = c.instructions_hash
+                WHERE c.prompt LIKE '%Failed login%' AND c.reply LIKE '%verdict%' AND v.input_tokens > 0";
     assert_eq!(rig.db.count(kept).await, 84);
 }
 
@@ -166,7 +167,7 @@ async fn a_killed_worker_loses_nothing_and_a_frozen_one_writes_no_second_verdict
     assert_one_model_verdict_each(&rig, 4).await;
     assert_eq!(
         rig.db
-            .count("triage.attempts WHERE outcome = 'lease_lost'")
+            .count("triage.calls WHERE outcome = 'lease_lost'")
             .await,
         4
     );
@@ -191,50 +192,6 @@ async fn answers_are_kept_while_the_database_is_away() {
     relay.stall(false);
     assert_one_model_verdict_each(&rig, 6).await;
     assert_eq!(rig.provider.stats().calls, 6);
-}
-
-#[tokio::test]
-async fn the_first_of_two_calls_is_not_repeated_when_the_second_fails() {
-    let rig = rig(1000, 1).await;
-    rig.queue("default", |spec| {
-        spec.prompt.calls = Calls::VerdictThenRationale;
-        spec.emergency_stop.probe_after = Period::millis(50);
-    })
-    .await;
-    rig.db.enqueue("default", "a", 1).await;
-    let _worker = rig.workers("default", 1, 4);
-    until_in_flight(&rig, 1).await;
-    rig.provider.set(Behaviour {
-        outage: true,
-        ..recorded(Duration::ZERO)
-    });
-    until("the second call fails", async || {
-        rig.provider.stats().failed > 1
-    })
-    .await;
-    rig.provider.set(recorded(Duration::ZERO));
-
-    assert_one_model_verdict_each(&rig, 1).await;
-    assert_eq!(
-        rig.provider
-            .calls()
-            .iter()
-            .filter(|call| call.marker.is_some())
-            .count(),
-        3
-    );
-    assert_eq!(
-        rig.db
-            .count("triage.verdicts WHERE rationale <> '' AND attempts = 1")
-            .await,
-        1
-    );
-    assert_eq!(
-        rig.db
-            .scalar::<i64>("SELECT starts FROM triage.model_state")
-            .await as u64,
-        rig.provider.stats().calls
-    );
 }
 
 #[tokio::test]

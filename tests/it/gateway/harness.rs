@@ -24,7 +24,10 @@ pub struct Site {
 
 impl Site {
     pub async fn new() -> Self {
-        let db = TestDb::new().await;
+        Self::with_queues(TestDb::new().await).await
+    }
+
+    pub async fn with_queues(db: TestDb) -> Self {
         let model = json!({"baseUrl": "http://127.0.0.1/v1", "model": "small", "limits": {"concurrency": 8}});
         db.put_model("main", &serde_json::from_value(model).unwrap())
             .await;
@@ -35,6 +38,10 @@ impl Site {
             db.put_queue(name, &serde_json::from_value(queue).unwrap())
                 .await;
         }
+        Self::on(db)
+    }
+
+    pub fn on(db: TestDb) -> Self {
         let site = Self {
             db,
             files: TempDir::new().unwrap(),
@@ -114,7 +121,7 @@ pub async fn decide(executor: impl PgExecutor<'_>, incidents: &[i64], verdict: &
     let written = sqlx::query(
         "WITH done AS (DELETE FROM triage.waiting WHERE incident_id = ANY ($1) RETURNING *),
          tried AS (
-             INSERT INTO triage.attempts (lease, incident_id, tenant, queue, model, worker, outcome, calls,
+             INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, outcome, calls,
                                           input_tokens, output_tokens, started_at, ended_at)
              SELECT incident_id, incident_id, tenant, queue, 'main', 'pod/1', 'answered', 1, 700, 40, now(), now()
              FROM done)

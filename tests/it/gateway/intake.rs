@@ -183,7 +183,7 @@ async fn senders_that_wait_for_one_tenant_keep_no_other_out() {
     let site = Site::new().await;
     let gateway = site.gateway().await;
     let mut lock = site.db.store.pool().begin().await.unwrap();
-    sqlx::query("SELECT triage.lock_tenants('{big}')")
+    sqlx::query("SELECT triage.lock_tenants('{big}', digest) FROM triage.installed")
         .execute(&mut *lock)
         .await
         .unwrap();

@@ -3,11 +3,11 @@
 mod access;
 mod crash;
 mod export;
-mod feed;
-mod harness;
+pub mod feed;
+pub mod harness;
 mod intake;
 mod listing;
-mod receiver;
+pub mod receiver;
 mod retention;
 mod review;
 mod valves;

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use reqwest::Method;
 use serde_json::json;
 
-use super::harness::Site;
+use super::harness::{ADMIN, Site, alert, reply};
 use super::receiver::{Health, Receiver};
 use crate::support::until;
 
 async fn age_everything(site: &Site) {
     let sql = "UPDATE triage.incidents SET created_at = created_at - interval '3 days';
                UPDATE triage.verdict_log SET decided_at = decided_at - interval '3 days';
-               UPDATE triage.attempts SET ended_at = ended_at - interval '3 days'";
+               UPDATE triage.calls SET ended_at = ended_at - interval '3 days'";
     site.db.execute(sql).await;
 }
 
@@ -69,7 +70,7 @@ async fn only_old_decided_and_delivered_incidents_go_and_usage_stays_true() {
             "waiting"
         ]
     );
-    for table in ["alerts", "verdict_log", "attempts", "feed"] {
+    for table in ["alerts", "verdict_log", "calls", "feed"] {
         assert_eq!(
             site.db
                 .count(&format!("triage.{table} WHERE tenant = 'delivered'"))
@@ -132,13 +133,37 @@ async fn old_batches_and_canaries_go_too() {
     let site = Site::new().await;
     let records = "INSERT INTO triage.batches (queue, worker, mode, started, opened_at)
                    SELECT 'default', 'w', 'Rolling', 1, now() - days * interval '1 day' FROM unnest('{3, 0}'::int[]) days;
-                   INSERT INTO triage.attempts
+                   INSERT INTO triage.calls
                    SELECT id, NULL, NULL, queue, 'main', worker, NULL, 'answered', NULL, 1, 200, 10, opened_at, opened_at
                    FROM triage.batches";
     site.db.execute(records).await;
     let (store, day) = (&site.db.store, Duration::from_secs(86_400));
     let usage = store.usage(7).await.unwrap();
     while store.expire_records(day).await.unwrap() {}
-    assert_eq!(site.db.count("triage.batches, triage.attempts").await, 1);
+    assert_eq!(site.db.count("triage.batches, triage.calls").await, 1);
     assert_eq!(store.usage(7).await.unwrap(), usage);
+}
+
+#[tokio::test]
+async fn incidents_below_the_severity_floor_expire_too() {
+    let site = Site::new().await;
+    let floor = json!({"modelRef": {"name": "main"}, "severityFloor": "Critical"});
+    site.db
+        .put_queue("default", &serde_json::from_value(floor).unwrap())
+        .await;
+    let gateway = site.gateway().await;
+    let post = async |tenant: &str| {
+        let request = gateway.request(Method::POST, ADMIN, &format!("/v1/alerts?tenant={tenant}"));
+        assert_eq!(reply(request.body(alert("1"))).await.1["below_floor"], 1);
+    };
+    post("old").await;
+    age_everything(&site).await;
+    post("young").await;
+    site.db
+        .store
+        .expire_incidents(Duration::from_secs(86_400), 0)
+        .await
+        .unwrap();
+    assert_eq!(tenants_left(&site).await, ["young"]);
+    assert_eq!(site.db.count("triage.alerts").await, 1);
 }

@@ -81,7 +81,7 @@ async fn no_alert_joins_an_incident_once_it_is_claimed() {
     let worker = async {
         let mut judged = HashMap::new();
         while sending.get() > 0 || site.db.count("triage.waiting").await > 0 {
-            for job in site.exchange("default", 1, &[]).await {
+            for job in site.try_claim("default").await {
                 let id = job.incident_id.unwrap();
                 judged.insert(
                     id,

@@ -14,8 +14,9 @@ use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 use triage_operator::api::{Period, TriageModelSpec, TriageQueueSpec};
 use triage_operator::ingest::{self, Options, Report, TenantSource};
-use triage_operator::store::{Ending, Exchange, Job, Outcome, WorkerId};
+use triage_operator::store::{Lease, Outcome};
 
+use crate::engine::hand::{Hand, ended};
 use crate::support::{TestDb, eventually};
 
 /// A database with the queues `default` and `backlog`, whose incidents are due at once.
@@ -64,52 +65,21 @@ impl Site {
             .await
     }
 
-    async fn exchange(&self, queue: &str, want: u32, outcomes: &[Outcome]) -> Vec<Job> {
-        let worker = WorkerId {
-            queue: queue.into(),
-            model_ref: "main".into(),
-            model_name: "m".into(),
-            name: "pod/1".into(),
-        };
-        let exchange = Exchange {
-            outcomes,
-            want,
-            ..Exchange::default()
-        };
-        self.db
-            .store
-            .exchange(&worker, exchange)
-            .await
-            .unwrap()
-            .jobs
+    async fn try_claim(&self, queue: &str) -> Vec<Lease> {
+        Hand::on(&self.db, queue, "pod/1").claim(1).await
     }
 
     /// Claims as a worker does, without calling a model.
-    async fn claim(&self, queue: &str) -> Job {
+    async fn claim(&self, queue: &str) -> Lease {
         eventually("an incident is claimed", async || {
-            self.exchange(queue, 1, &[]).await.pop()
+            self.try_claim(queue).await.pop()
         })
         .await
     }
 
-    async fn answer(&self, queue: &str, job: &Job) {
-        let [verdict, confidence, rationale] =
-            ["benign", "high", "routine"].map(|text| Some(text.to_owned()));
-        let (lease, ending) = (job.lease, Ending::Answered);
-        self.exchange(
-            queue,
-            0,
-            &[Outcome {
-                lease,
-                ending,
-                calls: 1,
-                verdict,
-                confidence,
-                rationale,
-                ..Outcome::default()
-            }],
-        )
-        .await;
+    async fn answer(&self, queue: &str, lease: &Lease) {
+        let hand = Hand::on(&self.db, queue, "pod/1");
+        hand.exchange(&[ended(lease, Outcome::Answered)], 0).await;
     }
 }
 

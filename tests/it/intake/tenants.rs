@@ -16,7 +16,7 @@ async fn a_held_backlog_is_connected_while_live_alerts_get_verdicts() {
         .collect();
     let report = site.send("new", &history).await;
     assert_eq!((report.held, report.incidents), (5956, 5956));
-    assert!(site.exchange("default", 1, &[]).await.is_empty());
+    assert!(site.try_claim("default").await.is_empty());
 
     let estimate = ingest::estimate(store, "new", "backlog").await.unwrap();
     assert_eq!(
@@ -74,7 +74,7 @@ async fn a_hold_parks_what_waits_and_an_enqueue_that_outlasts_it_is_freed() {
     assert_eq!(store.release_stranded().await.unwrap(), 1);
     let waiting = site
         .rows(
-            "tenant, queue, due_at IS NULL",
+            "tenant, queue, state = 'parked'",
             "triage.waiting ORDER BY incident_id",
         )
         .await;

@@ -42,8 +42,7 @@ async fn an_applied_valve_takes_effect_with_no_pod_restarted_and_no_call_cut_off
     apply(json!({"concurrency": 6})).await;
     until("six are in flight", async || in_flight().await == 6).await;
     apply(json!({"concurrency": 6, "paused": true})).await;
-    let started =
-        "(SELECT lease FROM triage.running UNION SELECT lease FROM triage.attempts) leases";
+    let started = "(SELECT lease FROM triage.running UNION SELECT lease FROM triage.calls) leases";
     let started_by_then = cluster.db.count(started).await;
     until("nothing is in flight", async || in_flight().await == 0).await;
     assert_eq!(cluster.db.count(started).await, started_by_then);
@@ -54,7 +53,7 @@ async fn an_applied_valve_takes_effect_with_no_pod_restarted_and_no_call_cut_off
     assert_eq!(
         cluster
             .db
-            .count("triage.attempts WHERE outcome NOT IN ('answered', 'released')")
+            .count("triage.calls WHERE outcome NOT IN ('answered', 'released')")
             .await,
         0
     );

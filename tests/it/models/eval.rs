@@ -12,7 +12,7 @@ use triage_operator::api::{TriageModelSpec, TriageQueueSpec};
 use triage_operator::simulator::provider::{Behaviour, Simulator};
 
 use super::stub::{Seen, Stub, completion};
-use crate::support::{TestDb, triage};
+use crate::support::{Rig, TestDb, recorded, triage, until};
 
 /// Each case's label, the word in its alert that decides the stub's reply, and how many there are.
 const CASES: [(&str, &str, usize); 7] = [
@@ -29,7 +29,7 @@ fn by_colour(seen: &Seen) -> Response {
     let says = |word: &str| seen.body.contains(&format!("colour-{word}"));
     match () {
         () if says("red") || seen.body.contains("Trust nothing") => completion("true_positive"),
-        () if says("green") => completion("benign"),
+        () if says("green") || seen.body.contains("health check") => completion("benign"),
         () if says("grey") => completion("needs_review"),
         () if says("filtered") => (
             StatusCode::BAD_REQUEST,
@@ -128,7 +128,8 @@ async fn scores_are_right_and_no_label_reaches_the_model() {
     }
     assert_eq!(report["baseline"]["f1"], 16.0 / 28.0);
     let seen = stub.seen();
-    assert_eq!(seen.len(), 21, "only the broken case is tried twice");
+    let of_cases = seen.iter().filter(|call| call.body.contains("colour-"));
+    assert_eq!(of_cases.count(), 21, "only the broken case is tried twice");
     assert!(seen.iter().all(|call| {
         ["label", "TP", "FP", "case-"]
             .iter()
@@ -206,8 +207,8 @@ async fn rate_limits_space_the_calls_and_the_daily_cap_ends_the_run() {
 #[tokio::test]
 async fn a_model_out_of_service_is_an_error_and_not_a_score() {
     for (status, words) in [
-        (StatusCode::UNAUTHORIZED, "unavailable: HTTP 401"),
-        (StatusCode::BAD_GATEWAY, "not answering: HTTP 502"),
+        (StatusCode::UNAUTHORIZED, "out of service: HTTP 401"),
+        (StatusCode::BAD_GATEWAY, "out of service: HTTP 502"),
     ] {
         let stub = Stub::start(move |_| status.into_response()).await;
         let folder = Folder::new(json!({"baseUrl": stub.url}));
@@ -255,7 +256,11 @@ async fn calls_go_through_the_proxy_with_the_key_from_the_environment() {
         json!({"baseUrl": "http://model.invalid/v1", "apiKeySecretRef": {"name": "llm"}}),
     );
     let mut command = folder.eval("cases.jsonl --limit 1");
-    command.env_clear().env("HTTP_PROXY", &proxy.url);
+    let path = std::env::var_os("PATH").unwrap();
+    command
+        .env_clear()
+        .env("PATH", path)
+        .env("HTTP_PROXY", &proxy.url);
     assert_fails(&mut command, "set TRIAGE_API_KEY").await;
     report(command.env("TRIAGE_API_KEY", "from-env")).await;
     let seen = &proxy.seen()[0];
@@ -297,4 +302,73 @@ async fn analysts_latest_decisions_are_labels_and_nothing_is_written() {
             .all(|call| !call.body.contains("private note"))
     );
     assert_eq!(db.count("triage.verdict_log").await, 7);
+}
+
+#[tokio::test]
+async fn given_a_database_it_shares_the_workers_quota_and_leaves_only_its_usage() {
+    let behaviour = Behaviour {
+        concurrency: Some(3),
+        ..recorded(Duration::from_millis(50))
+    };
+    let mut rig = Rig::new(TestDb::new().await, behaviour).await;
+    rig.change_model(|model| (model.model, model.limits.concurrency) = ("m".into(), Some(3)))
+        .await;
+    rig.queue("default", |spec| spec.valve.concurrency = 8)
+        .await;
+    rig.flood("default", 1, 5000).await;
+    let _worker = rig.workers("default", 1, 8);
+    until("live work goes on", async || {
+        rig.provider.stats().answered > 0
+    })
+    .await;
+
+    let folder = Folder::new(json!({"baseUrl": rig.model.base_url}));
+    let mut eval = folder.eval("cases.jsonl --concurrency 8");
+    assert_eq!(
+        report(eval.env("DATABASE_URL", &rig.db.url)).await["failed"],
+        0
+    );
+    let stats = rig.provider.stats();
+    assert_eq!((stats.peak_in_flight, stats.refused), (3, 0));
+    assert!(stats.answered > 150, "live work gets nine starts in ten");
+
+    let usage = rig.db.store.usage(2).await.unwrap();
+    let own = usage.iter().filter(|row| row.queue.starts_with("eval/"));
+    assert_eq!(own.map(|row| row.calls).sum::<i64>(), 20);
+    for table in [
+        "verdict_log",
+        "calls",
+        "waiting",
+        "queue_state",
+        "evaluations",
+    ] {
+        assert_eq!(
+            rig.db
+                .count(&format!("triage.{table} WHERE queue <> 'default'"))
+                .await,
+            0
+        );
+    }
+}
+
+#[tokio::test]
+async fn its_own_bad_key_does_not_stop_the_workers_model() {
+    let behaviour = Behaviour {
+        api_key: Some("the workers' key".into()),
+        ..Behaviour::default()
+    };
+    let mut rig = Rig::new(TestDb::new().await, behaviour).await;
+    rig.change_model(|model| model.model = "m".into()).await;
+    rig.queue("default", |_| {}).await;
+    let folder = Folder::new(json!({"baseUrl": rig.model.base_url}));
+    assert_fails(
+        folder.eval("cases.jsonl").env("DATABASE_URL", &rig.db.url),
+        "HTTP 401",
+    )
+    .await;
+    let samples = rig.db.store.sample_queues().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(samples.iter().map(|it| it.state())),
+        ["Idle"]
+    );
 }

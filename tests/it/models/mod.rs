@@ -2,5 +2,5 @@
 
 mod eval;
 mod simulator;
-mod stub;
+pub mod stub;
 mod wire;

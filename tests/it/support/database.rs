@@ -22,17 +22,38 @@ pub struct Server {
     pub postgres: Postgres,
     databases: AtomicU32,
     _janitor: Child,
-    _home: TempDir,
+    home: TempDir,
 }
 
 impl Server {
     /// `settings` are `name=value` pairs; with none, commits are durable.
     pub fn start(settings: &[&str]) -> Self {
-        let home = tempfile::Builder::new()
-            .prefix("triage-test-")
-            .permissions(PermissionsExt::from_mode(0o755))
-            .tempdir()
-            .unwrap();
+        Self::start_in(new_home(), settings)
+    }
+
+    /// Stops the server, and starts another on a copy of its files. This one stays down.
+    pub fn copy(&self, settings: &[&str]) -> Self {
+        self.postgres.halt(false).unwrap();
+        let home = new_home();
+        let mut copying = Command::new("cp");
+        copying.arg("-a").arg(self.home.path().join("postgres"));
+        assert!(copying.arg(home.path()).status().unwrap().success());
+        Self::start_in(home, settings)
+    }
+
+    /// Starts it again, read-only, as an old primary comes back.
+    pub fn resume_as_standby(&self) {
+        let signal = self.postgres.pid_file().with_file_name("standby.signal");
+        std::fs::write(signal, "").unwrap();
+        self.postgres.resume().unwrap();
+    }
+
+    pub fn port(&self) -> u16 {
+        let url = url::Url::parse(&self.postgres.url().unwrap());
+        url.unwrap().port().unwrap()
+    }
+
+    fn start_in(home: TempDir, settings: &[&str]) -> Self {
         let postgres = Postgres::start(home.path(), settings).unwrap();
         // Statics are never dropped, but the end of this process closes the janitor's input.
         let janitor = Command::new("sh")
@@ -53,7 +74,7 @@ impl Server {
             postgres,
             databases: AtomicU32::new(0),
             _janitor: janitor,
-            _home: home,
+            home,
         }
     }
 
@@ -65,22 +86,36 @@ impl Server {
 
     /// The URL of a new database with nothing in it.
     pub async fn empty_database(&self) -> String {
+        self.create_database("").await
+    }
+
+    /// `options` are those of `CREATE DATABASE`.
+    pub async fn create_database(&self, options: &str) -> String {
         let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
         let url = self.postgres.url().unwrap();
         let mut admin = PgConnection::connect(&url).await.unwrap();
         admin
-            .execute(AssertSqlSafe(format!("CREATE DATABASE {name}")))
+            .execute(AssertSqlSafe(format!("CREATE DATABASE {name} {options}")))
             .await
             .unwrap();
         format!("{}{name}", url.trim_end_matches("postgres"))
     }
 
     pub async fn database(&self) -> TestDb {
-        let url = self.empty_database().await;
-        let store = Store::open(Database::at(&url), 8).unwrap();
-        store.migrate().await.unwrap();
-        TestDb { url, store }
+        let db = TestDb::at(self.empty_database().await);
+        db.store.migrate().await.unwrap();
+        db
     }
+}
+
+fn new_home() -> TempDir {
+    let mut folder = tempfile::Builder::new();
+    let open = PermissionsExt::from_mode(0o755);
+    folder
+        .prefix("triage-test-")
+        .permissions(open)
+        .tempdir()
+        .unwrap()
 }
 
 /// A migrated database.
@@ -92,6 +127,27 @@ pub struct TestDb {
 impl TestDb {
     pub async fn new() -> Self {
         Server::shared().database().await
+    }
+
+    pub fn at(url: String) -> Self {
+        let store = Store::open(Database::at(&url), 8).unwrap();
+        Self { url, store }
+    }
+
+    /// Runs a dump on a connection of its own, since it changes the session's settings.
+    pub async fn restore(&self, dump: &str) {
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        connection.execute(AssertSqlSafe(dump)).await.unwrap();
+    }
+
+    /// What `pg_dump` gives, without the commands that only `psql` knows.
+    pub fn dump(&self, options: &[&str]) -> String {
+        let mut command = Command::new("pg_dump");
+        let output = command.args(options).arg(&self.url).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let text = String::from_utf8(output.stdout).unwrap();
+        let lines = text.split_inclusive('\n');
+        lines.filter(|line| !line.starts_with('\\')).collect()
     }
 
     /// Creates or replaces a queue, as `triage run` would.

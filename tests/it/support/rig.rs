@@ -104,8 +104,8 @@ impl Rig {
                      (incident_id, tenant, fingerprint, external_id, format, event_time, severity, rule, title, payload)
                  SELECT id, tenant, int8send(id), external_id, 'incident', created_at, severity, '', title, payload FROM made
              )
-             INSERT INTO triage.waiting (incident_id, queue, tenant, rank, due_at, bytes)
-             SELECT id, queue, tenant, triage.rank(created_at, severity), created_at, length(payload) FROM made"#,
+             INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
+             SELECT id, queue, tenant, triage.rank(created_at, severity), 'due', created_at, length(payload) FROM made"#,
         )
         .bind(queue)
         .bind(tenants)

@@ -15,6 +15,7 @@ const TONES = {
   Throttled: "warning",
   Unattended: "warning",
   Stopped: "danger",
+  Failing: "danger",
   NoModel: "danger",
   held: "warning",
   in_flight: "info",

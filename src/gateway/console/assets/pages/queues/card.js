@@ -35,6 +35,6 @@ function limit({ state, hold, limited_by, explanation }) {
     return callout("warning", `Paused by ${hold.by} until ${end}`, hold.reason ? `: ${hold.reason}` : ".");
   }
   if (["Paused", "Unattended"].includes(state)) return callout("warning", explanation);
-  if (["Stopped", "NoModel"].includes(state)) return callout("danger", explanation);
+  if (["Stopped", "Failing", "NoModel"].includes(state)) return callout("danger", explanation);
   return h("p", { class: "limit" }, limited_by && h("strong", {}, `Limited by ${words(limited_by).toLowerCase()}. `), explanation);
 }

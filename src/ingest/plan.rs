@@ -1,0 +1,158 @@
+//! Which arrivals are new, and which incident each joins.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::route::{Routed, Router};
+use crate::alerts::Digest;
+use crate::alerts::grouping::{Group, Lane, Ledger};
+use crate::database::IntakeError;
+use crate::incident::Alert;
+use crate::store::Store;
+use crate::store::intake::{Fate, Locked, NewAlert, Rejection, Span};
+
+/// An alert on its way in.
+#[derive(Debug)]
+pub struct Arrival {
+    pub tenant: String,
+    pub digest: Digest,
+    pub alert: Alert,
+    /// Why the alert was cut short. It then goes to a person, not to the model.
+    pub oversized: Option<String>,
+}
+
+/// What became of some arrivals. Oversized ones are in none of the counts.
+#[derive(Debug, Default)]
+pub struct Admitted {
+    pub accepted: u64,
+    pub duplicate: u64,
+    pub below_floor: u64,
+    pub held: u64,
+    pub incidents: u64,
+}
+
+/// What intake knows so far. A real load starts each batch afresh; a dry run keeps one throughout,
+/// in place of the rows that it does not write.
+#[derive(Default)]
+pub struct Plan {
+    known: HashSet<(String, Digest)>,
+    ledger: Ledger,
+}
+
+impl Plan {
+    /// Stores the new alerts among `arrivals`, and the rejections, in one transaction.
+    pub async fn store(
+        store: &Store,
+        queue: &str,
+        arrivals: &[Arrival],
+        rejections: &[Rejection],
+    ) -> Result<Admitted, IntakeError> {
+        let mut locked = store.lock_tenants(&tenants(arrivals)).await?;
+        let mut plan = Self::default();
+        let (placed, admitted) = plan.extend(&mut locked, queue, arrivals).await?;
+        let alerts = placed.iter().map(|(routed, place)| NewAlert {
+            tenant: &routed.arrival.tenant,
+            digest: &routed.arrival.digest,
+            alert: &routed.arrival.alert,
+            time: routed.time,
+            fate: &routed.fate,
+            place: *place,
+        });
+        let alerts: Vec<_> = alerts.collect();
+        locked
+            .store(plan.ledger.groups(), &alerts, rejections)
+            .await?;
+        Ok(admitted)
+    }
+
+    /// Adds to the plan what [`Self::store`] would store, and changes nothing.
+    pub async fn dry_run(
+        &mut self,
+        store: &Store,
+        queue: &str,
+        arrivals: &[Arrival],
+    ) -> Result<Admitted, IntakeError> {
+        let mut locked = store.lock_tenants(&[]).await?;
+        Ok(self.extend(&mut locked, queue, arrivals).await?.1)
+    }
+
+    pub fn new_incidents(&self) -> impl Iterator<Item = &Group> {
+        self.ledger
+            .groups()
+            .iter()
+            .filter(|group| group.id.is_none())
+    }
+
+    /// Returns each new alert with its incident's place in the ledger.
+    async fn extend<'a>(
+        &mut self,
+        locked: &mut Locked<'_>,
+        queue: &str,
+        arrivals: &'a [Arrival],
+    ) -> Result<(Vec<(Routed<'a>, usize)>, Admitted), IntakeError> {
+        let router = Router::new(queue, locked.routing(queue, &tenants(arrivals)).await?);
+        let sent: Vec<_> = arrivals
+            .iter()
+            .map(|it| (&*it.tenant, &it.digest))
+            .collect();
+        self.known.extend(locked.already_stored(&sent).await?);
+
+        let mut admitted = Admitted::default();
+        let mut fresh = Vec::new();
+        for arrival in arrivals {
+            let whole = u64::from(arrival.oversized.is_none());
+            if self.known.insert((arrival.tenant.clone(), arrival.digest)) {
+                let routed = router.route(arrival);
+                admitted.accepted += whole;
+                admitted.below_floor += u64::from(routed.fate == Fate::Stored);
+                admitted.held += u64::from(routed.fate == Fate::Parked);
+                fresh.push(routed);
+            } else {
+                admitted.duplicate += whole;
+            }
+        }
+        // Exports often list the newest first.
+        fresh.sort_by_key(|routed| routed.time);
+
+        for group in locked.neighbours(&spans(&fresh)).await? {
+            self.ledger.remember(group);
+        }
+        let before = self.ledger.groups().len();
+        let place = |routed: Routed<'a>| {
+            let place = self.ledger.place(
+                &routed.lane,
+                &routed.arrival.alert,
+                &routed.rules,
+                routed.now,
+            );
+            (routed, place)
+        };
+        let placed = fresh.into_iter().map(place).collect();
+        admitted.incidents = (self.ledger.groups().len() - before) as u64;
+        Ok((placed, admitted))
+    }
+}
+
+fn tenants(arrivals: &[Arrival]) -> Vec<&str> {
+    let names: BTreeSet<_> = arrivals.iter().map(|it| it.tenant.as_str()).collect();
+    Vec::from_iter(names)
+}
+
+/// One lookup for each lane and window of event time. `alerts` are in order of time.
+fn spans<'a>(alerts: &'a [Routed]) -> Vec<Span<'a>> {
+    let mut spans: Vec<Span> = Vec::new();
+    let mut latest: HashMap<&Lane, usize> = HashMap::new();
+    for Routed {
+        lane, rules, time, ..
+    } in alerts.iter().filter(|alert| alert.lane.key.is_some())
+    {
+        let (since, until) = (*time - rules.reach(), *time + rules.reach());
+        match latest.get(lane).map(|&place| &mut spans[place]) {
+            Some(span) if since - span.since <= rules.window => span.until = until,
+            _ => {
+                latest.insert(lane, spans.len());
+                spans.push(Span { lane, since, until });
+            }
+        }
+    }
+    spans
+}

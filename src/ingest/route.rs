@@ -1,0 +1,118 @@
+//! Which queue an alert goes to, and whether it is triaged.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::plan::Arrival;
+use crate::alerts::grouping::{self, Lane, Rules};
+use crate::api::{GroupBy, Period, SeverityFloor, TriageQueueSpec};
+use crate::incident::Severity;
+use crate::store::intake::{Fate, Routing, STORED_ONLY};
+
+pub struct Routed<'a> {
+    pub arrival: &'a Arrival,
+    pub fate: Fate,
+    pub lane: Lane,
+    pub rules: Rules,
+    pub time: DateTime<Utc>,
+    /// By the database's clock.
+    pub now: DateTime<Utc>,
+}
+
+struct Queue {
+    name: String,
+    spec: TriageQueueSpec,
+}
+
+pub struct Router {
+    named: Queue,
+    /// With the event time before which an alert goes there.
+    backlog: Option<(Queue, DateTime<Utc>)>,
+    held: HashSet<String>,
+    now: DateTime<Utc>,
+}
+
+impl Router {
+    pub fn new(queue: &str, routing: Routing) -> Self {
+        let Routing { now, .. } = routing;
+        let backlog = routing.queue.backlog.clone().zip(routing.backlog);
+        let backlog = backlog.map(|(setting, spec)| {
+            let name = setting.queue;
+            (Queue { name, spec }, now - delta(setting.older_than))
+        });
+        Self {
+            named: Queue {
+                name: queue.to_owned(),
+                spec: routing.queue,
+            },
+            backlog,
+            held: HashSet::from_iter(routing.held_tenants),
+            now,
+        }
+    }
+
+    pub fn route<'a>(&self, arrival: &'a Arrival) -> Routed<'a> {
+        let alert = &arrival.alert;
+        let time = alert.event_time.unwrap_or(self.now);
+        let queue = match &self.backlog {
+            Some((backlog, before)) if time < *before => backlog,
+            _ => &self.named,
+        };
+        let fate = if let Some(why) = &arrival.oversized {
+            Fate::Oversized(format!(
+                "The alert is {why}. Only its first part was kept, and no model has judged it."
+            ))
+        } else if alert.severity < floor(&self.named.spec).max(floor(&queue.spec)) {
+            Fate::Stored
+        } else if self.held.contains(&arrival.tenant) {
+            Fate::Parked
+        } else {
+            Fate::Triage
+        };
+        let settings = &queue.spec.grouping;
+        let key = match settings.by {
+            GroupBy::Entity => Some(grouping::entity_key(alert)),
+            GroupBy::Rule => Some(grouping::rule_key(alert)),
+            GroupBy::None => None,
+        };
+        let key = match fate {
+            Fate::Triage | Fate::Parked => key,
+            Fate::Stored => key.map(|key| format!("{STORED_ONLY}{key}")),
+            Fate::Oversized(_) => None,
+        };
+        let rules = Rules {
+            window: delta(settings.window),
+            wait: delta(settings.wait),
+            repeat_after: delta(settings.repeat_after),
+            max_alerts: settings.max_alerts,
+        };
+        let lane = Lane {
+            tenant: arrival.tenant.clone(),
+            queue: queue.name.clone(),
+            key,
+        };
+        Routed {
+            arrival,
+            fate,
+            lane,
+            rules,
+            time,
+            now: self.now,
+        }
+    }
+}
+
+fn delta(period: Period) -> TimeDelta {
+    TimeDelta::microseconds(period.0.as_micros() as i64)
+}
+
+fn floor(spec: &TriageQueueSpec) -> Severity {
+    match spec.severity_floor {
+        None => Severity::Info,
+        Some(SeverityFloor::Low) => Severity::Low,
+        Some(SeverityFloor::Medium) => Severity::Medium,
+        Some(SeverityFloor::High) => Severity::High,
+        Some(SeverityFloor::Critical) => Severity::Critical,
+    }
+}

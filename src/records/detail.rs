@@ -1,0 +1,83 @@
+//! All that is on record about one incident.
+
+use chrono::{DateTime, Utc};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use sqlx::FromRow;
+use utoipa::ToSchema;
+
+use super::Incident;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct IncidentDetail {
+    #[serde(flatten)]
+    pub incident: Incident,
+    /// Up to 500 and 4 MiB, with every rule's gravest alert before any rule's second. A whole incident has one, in the format `incident`.
+    pub alerts: Vec<AlertRecord>,
+    /// Newest first.
+    pub verdicts: Vec<VerdictDetail>,
+    /// The last 200 calls, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug, FromRow, Serialize, ToSchema)]
+pub struct AlertRecord {
+    /// The sender's id.
+    pub id: Option<String>,
+    pub format: String,
+    pub event_time: DateTime<Utc>,
+    pub severity: String,
+    pub rule: String,
+    pub title: String,
+    /// The alert as it was sent.
+    #[serde(serialize_with = "as_json")]
+    #[schema(value_type = Value)]
+    pub original: String,
+}
+
+/// The first part of an oversized alert is not JSON, and goes out as a string.
+fn as_json<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(json) => json.serialize(serializer),
+        Err(_) => text.serialize(serializer),
+    }
+}
+
+#[derive(Debug, FromRow, Serialize, ToSchema)]
+pub struct VerdictDetail {
+    pub id: i64,
+    pub verdict: String,
+    pub confidence: Option<String>,
+    pub rationale: String,
+    pub source: String,
+    pub reason: Option<String>,
+    pub model: Option<String>,
+    pub reviewer: Option<String>,
+    pub simulated: bool,
+    /// True of the analysts' latest verdict, or else of the latest.
+    pub current: bool,
+    pub decided_at: DateTime<Utc>,
+    /// The system message, a blank line, and the user message.
+    pub prompt: Option<String>,
+    pub reply: Option<String>,
+    /// What evidence the prompt left out.
+    pub omitted: Option<String>,
+    pub input_tokens: i32,
+    pub output_tokens: i32,
+}
+
+#[derive(Debug, FromRow, Serialize, ToSchema)]
+pub struct Attempt {
+    pub at: DateTime<Utc>,
+    /// `answered`, `throttled`, `unavailable`, `released`, or the kind of failure.
+    pub outcome: String,
+    pub message: Option<String>,
+    pub seconds: f64,
+    /// The TriageModel.
+    pub model: String,
+    /// What the call asked for, such as `verdict` or `rationale`.
+    pub purpose: Option<String>,
+    /// The user message. Left out once those of later calls come to 4 MiB.
+    pub prompt: Option<String>,
+    pub reply: Option<String>,
+}

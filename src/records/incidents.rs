@@ -1,0 +1,83 @@
+//! Incidents in a list, and records that did not become one.
+
+use std::{fmt, str::FromStr};
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sqlx::FromRow;
+use utoipa::ToSchema;
+
+/// An incident with its current verdict, if it has one.
+#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
+pub struct Incident {
+    pub id: i64,
+    pub external_id: Option<String>,
+    pub tenant: String,
+    pub queue: String,
+    pub title: String,
+    /// What its alerts were grouped by, such as a host or a user.
+    pub group_key: Option<String>,
+    pub severity: String,
+    /// `held`, `waiting`, `in_flight`, `decided`, or `stored` when below the severity floor.
+    pub state: String,
+    pub alert_count: i32,
+    /// The earlier incident that this one follows up.
+    pub follows: Option<i64>,
+    pub created_at: DateTime<Utc>,
+    pub verdict: Option<String>,
+    pub confidence: Option<String>,
+    pub source: Option<String>,
+    pub reason: Option<String>,
+    pub rationale: Option<String>,
+    pub decided_at: Option<DateTime<Utc>>,
+    pub simulated: bool,
+}
+
+/// A place in the list, which is ordered by when incidents were opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ListPlace {
+    pub created_at: DateTime<Utc>,
+    pub id: i64,
+}
+
+impl Incident {
+    pub fn place(&self) -> ListPlace {
+        let Self { created_at, id, .. } = *self;
+        ListPlace { created_at, id }
+    }
+}
+
+impl fmt::Display for ListPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.created_at.timestamp_micros(), self.id)
+    }
+}
+
+impl FromStr for ListPlace {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let parse = || {
+            let (micros, id) = text.split_once('_')?;
+            Some(Self {
+                created_at: DateTime::from_timestamp_micros(
+                    micros.parse().ok().filter(|at| *at >= 0)?,
+                )?,
+                id: id.parse().ok()?,
+            })
+        };
+        parse().ok_or(())
+    }
+}
+
+#[derive(Debug, Serialize, FromRow, ToSchema)]
+pub struct RejectedRow {
+    pub id: i64,
+    pub tenant: Option<String>,
+    /// The file or the token that sent it.
+    pub source: String,
+    pub line: i64,
+    pub reason: String,
+    pub text: String,
+    pub rejected_at: DateTime<Utc>,
+}

@@ -1,0 +1,15 @@
+//! The shapes in which the record leaves: through the HTTP API, exports, webhooks and the command line. No I/O.
+
+mod actions;
+mod activity;
+mod detail;
+mod filter;
+mod incidents;
+mod verdicts;
+
+pub use actions::{Action, Agreement, LoggedAction};
+pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
+pub use detail::{AlertRecord, Attempt, IncidentDetail, VerdictDetail};
+pub use filter::Filter;
+pub use incidents::{Incident, ListPlace, RejectedRow};
+pub use verdicts::{FeedEntry, VerdictRecord};

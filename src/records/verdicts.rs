@@ -1,0 +1,48 @@
+//! Verdicts on their way out.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sqlx::FromRow;
+use utoipa::ToSchema;
+
+/// A verdict, as the feed, webhooks and exports give it.
+#[derive(Clone, Debug, Default, FromRow, Serialize, ToSchema)]
+pub struct VerdictRecord {
+    pub incident_id: i64,
+    /// The sender's id for the incident, or for its first alert.
+    pub external_id: Option<String>,
+    pub tenant: String,
+    pub queue: String,
+    pub title: String,
+    /// `info`, `low`, `medium`, `high` or `critical`.
+    pub severity: String,
+    pub alert_count: i32,
+    /// `true_positive`, `false_positive`, `benign` or `needs_review`.
+    pub verdict: String,
+    /// `low`, `medium` or `high`. Only a model gives one.
+    pub confidence: Option<String>,
+    /// The model's reasoning, the cause of the failure, or the analyst's note.
+    pub rationale: String,
+    /// `model`, `failure` or `analyst`.
+    pub source: String,
+    /// The kind of failure.
+    pub reason: Option<String>,
+    pub model: Option<String>,
+    /// The name of the analyst's token.
+    pub reviewer: Option<String>,
+    /// True if the simulator gave the verdict, and no model.
+    pub simulated: bool,
+    pub attempts: i32,
+    /// What evidence the prompt left out.
+    pub omitted: Option<String>,
+    pub decided_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
+pub struct FeedEntry {
+    /// Of two entries for one incident, the one with the higher position stands.
+    pub position: i64,
+    #[sqlx(flatten)]
+    #[serde(flatten)]
+    pub verdict: VerdictRecord,
+}

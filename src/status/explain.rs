@@ -1,0 +1,131 @@
+//! A sample in plain words: what keeps a queue from going faster, and which field to change.
+
+use super::Bottleneck;
+use crate::store::{ModelSample, QueueSample};
+
+impl QueueSample {
+    /// The same words for as long as the cause is the same, so that status does not churn.
+    pub fn explain(&self) -> String {
+        let spec = &self.queue.spec;
+        let model = &spec.model_ref.name;
+        let Some(bottleneck) = self.bottleneck() else {
+            return match (self.waiting, self.in_flight) {
+                (0, 0) => "Nothing waits.",
+                (0, _) => "Keeping up.",
+                _ if self.replicas.is_none() => "No operator or `triage run` serves it at present.",
+                _ => "Keeping up: what waits is gathering alerts (spec.grouping) or backing off (spec.retry).",
+            }
+            .into();
+        };
+        let model_limit = |what: &str, field: &str, is_declared: fn(&ModelSample) -> bool| {
+            if self.model.as_ref().is_some_and(is_declared) {
+                format!(
+                    "Model {model} is at its limit of {what}. If the provider allows more, raise spec.limits.{field} of the TriageModel."
+                )
+            } else {
+                format!(
+                    "Model {model} is at the limit of {what} that its provider states. Ask the provider for a larger quota."
+                )
+            }
+        };
+        match bottleneck {
+            Bottleneck::Unattended => {
+                "Its TriageQueue was deleted. Its incidents are kept: apply it again to resume them.".into()
+            }
+            Bottleneck::NoModel => {
+                format!("There is no TriageModel {model}. Apply it, or change spec.modelRef.name.")
+            }
+            Bottleneck::Paused => match self.queue.hold.as_ref().filter(|hold| hold.in_force(self.at)) {
+                Some(hold) => format!("Held by {}: {}. `triage resume` lifts the hold.", hold.by, hold.reason),
+                None => "Paused by spec.valve.paused.".into(),
+            },
+            Bottleneck::EmergencyStop => format!(
+                "Stopped because model {model} is failing: {}. It resumes by itself once a probe succeeds (spec.emergencyStop.probeAfter).",
+                self.stop_cause().unwrap_or_default().trim_end_matches('.')
+            ),
+            Bottleneck::WorkersFailing => format!(
+                "Its workers cannot report or take work: {}. They keep what they have finished, and try again.",
+                self.worker_fault.as_deref().unwrap_or_default().trim_end_matches('.')
+            ),
+            Bottleneck::Valve => format!(
+                "The valve of {} is full. Raise spec.valve.concurrency.",
+                spec.valve.concurrency
+            ),
+            Bottleneck::Pods => self.explain_pods().into(),
+            Bottleneck::Concurrency => model_limit("calls at once", "concurrency", |_| true),
+            Bottleneck::Requests => model_limit("requests a minute", "requestsPerMinute", |model| model.requests_per_minute == model.row.spec.limits.requests_per_minute.map(u32::cast_signed)),
+            Bottleneck::Tokens => {
+                model_limit("tokens a minute", "tokensPerMinute", |model| model.tokens_per_minute == model.row.spec.limits.tokens_per_minute)
+                    + " A lower spec.maxOutputTokens reserves less for each call."
+            }
+            Bottleneck::DailyTokens => format!(
+                "Model {model} has reached its daily cap, or the part of it that a lower priority may use so far. Work waits, at most until midnight UTC; or raise spec.limits.tokensPerDay of the TriageModel."
+            ),
+            Bottleneck::Provider => format!(
+                "The provider of model {model} sets the pace: its limit is learned from the calls that it accepts and throttles. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
+            ),
+            Bottleneck::RampUp => format!("No limit is known for model {model}, so calls rise step by step. Declare spec.limits of the TriageModel to start at full speed."),
+            Bottleneck::Priority => {
+                format!("Other queues go first on model {model}. To change that, raise spec.priority.")
+            }
+        }
+    }
+
+    fn explain_pods(&self) -> &'static str {
+        let spec = &self.queue.spec;
+        let replicas = i64::from(self.replicas.unwrap_or(0));
+        if spec.batch.mode == crate::api::BatchMode::Barrier
+            && self.in_flight < replicas * i64::from(spec.worker.slots)
+        {
+            "Workers wait between batches. Set spec.batch.mode to Rolling, or lower spec.polling.busy."
+        } else if self.in_flight == 0 {
+            "No worker is taking work yet. If that lasts, check that the operator or `triage run` is up and that pods can start."
+        } else if replicas >= spec.scaling.max_replicas.into() {
+            "Every worker is busy. Raise spec.scaling.maxReplicas or spec.worker.slots."
+        } else {
+            "Every worker is busy. More are added while PWQD stays above spec.scaling.threshold."
+        }
+    }
+}
+
+impl ModelSample {
+    /// The limits in force, such as `12 at once (learned), 500 requests/min`.
+    pub fn limit_in_force(&self) -> String {
+        let declared = &self.row.spec.limits;
+        let describe = |unit: &str, declared: Option<i64>, found: Option<i64>| {
+            let least = declared.into_iter().chain(found).min()?;
+            let learned = if Some(least) == declared {
+                ""
+            } else {
+                " (learned)"
+            };
+            Some(format!("{least} {unit}{learned}"))
+        };
+        let parts: Vec<_> = [
+            describe(
+                "at once",
+                declared.concurrency.map(i64::from),
+                self.learned_concurrency.map(i64::from),
+            ),
+            describe(
+                "requests/min",
+                declared.requests_per_minute.map(i64::from),
+                self.requests_per_minute.map(i64::from),
+            ),
+            describe(
+                "tokens/min",
+                declared.tokens_per_minute,
+                self.tokens_per_minute,
+            ),
+            describe("tokens/day", declared.tokens_per_day, None),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        if parts.is_empty() {
+            "none known".into()
+        } else {
+            parts.join(", ")
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! What a sample means, in the same words and figures for `kubectl`, the command line and the console. No I/O.
+
+mod bottleneck;
+mod explain;
+mod load;
+mod shape;
+
+pub use bottleneck::Bottleneck;
+pub use load::scaling_input;
+pub use shape::{ModelStatus, QueueStatus};

@@ -1,0 +1,249 @@
+-- Starting leases. Everything here runs inside triage.exchange, under its locks.
+
+-- What a queue has for one of its models.
+CREATE TYPE triage.work AS ENUM ('none', 'canary', 'passed_on', 'due');
+
+CREATE TYPE triage.room AS (
+    -- How many more calls the valve, the declared concurrency and the learned limit allow. Null is any number.
+    valve integer,
+    declared integer,
+    learned integer,
+    canary_in_flight boolean,
+    -- The queue's latest call in flight to the model.
+    last_start timestamptz,
+    -- Of any lease of the queue.
+    first_expiry timestamptz
+);
+
+-- Long enough that a call cut off at its timeout is reported before its lease ends.
+CREATE FUNCTION triage.lease_length(q triage.queues) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN q.item_timeout + least(interval '30 seconds', greatest(interval '2 seconds', q.item_timeout / 2));
+
+CREATE FUNCTION triage.measure_room(q triage.queues, m triage.models, ms triage.model_state, at timestamptz)
+RETURNS triage.room LANGUAGE plpgsql AS $$
+DECLARE
+    -- A call that was not throttled within this time was let in, so with no known limit only younger ones are rationed.
+    let_in_after constant interval := '1 second';
+    room triage.room;
+BEGIN
+    SELECT q.concurrency - count(*) FILTER (WHERE r.queue = q.name),
+           m.concurrency - count(*) FILTER (WHERE r.model = m.name),
+           CASE WHEN ms.learned_window IS NOT NULL
+                    THEN floor(ms.learned_window) - count(*) FILTER (WHERE r.model = m.name)
+                WHEN num_nonnulls(m.concurrency, m.requests_per_minute, m.tokens_per_minute) = 0
+                    THEN floor(ms.ramp) - count(*) FILTER (WHERE r.model = m.name AND r.started_at > at - let_in_after)
+           END,
+           count(*) FILTER (WHERE r.model = m.name AND r.incident_id IS NULL) > 0,
+           max(r.started_at) FILTER (WHERE r.queue = q.name AND r.model = m.name),
+           min(r.lease_until) FILTER (WHERE r.queue = q.name)
+    INTO room FROM triage.running r WHERE r.lease_until > at;
+    RETURN room;
+END $$;
+
+CREATE FUNCTION triage.model_room(room triage.room) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN least(room.declared, room.learned, 1000000);
+
+-- `takes_due` is false while a model that the queue prefers serves its due incidents.
+CREATE FUNCTION triage.find_work(
+    q triage.queues, qs triage.queue_state, m triage.models, probe_at timestamptz, room triage.room,
+    takes_due boolean, has_fallback boolean, at timestamptz
+) RETURNS triage.work LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT (q.attended AND m.attended AND q.paused_until <= at) THEN
+        RETURN 'none';
+    ELSIF probe_at IS NOT NULL THEN
+        RETURN CASE WHEN probe_at <= at AND NOT room.canary_in_flight THEN 'canary' ELSE 'none' END;
+    END IF;
+    IF has_fallback THEN
+        PERFORM FROM triage.waiting WHERE queue = q.name AND state = 'passed_on' AND model = m.name LIMIT 1;
+        IF FOUND THEN
+            RETURN 'passed_on';
+        END IF;
+    END IF;
+    IF takes_due AND triage.first_due(qs, 'due') IS NOT NULL THEN
+        RETURN 'due';
+    END IF;
+    -- No other call is under way, or about to be, that could show whether the model works.
+    RETURN CASE WHEN NOT room.canary_in_flight AND coalesce(room.last_start, '-infinity') < (
+        SELECT due_at FROM triage.waiting WHERE queue = q.name AND state = 'suspect' AND model = m.name
+        ORDER BY due_at LIMIT 1) THEN 'canary' ELSE 'none' END;
+END $$;
+
+CREATE FUNCTION triage.lack_of_room(room triage.room) RETURNS triage.obstacle
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN room.valve <= 0 THEN 'valve'::triage.obstacle
+            WHEN room.declared <= 0 THEN 'concurrency'
+            WHEN room.learned <= 0 THEN 'provider' END;
+
+CREATE FUNCTION triage.lack_of_quota(m triage.models, ms triage.model_state, tokens integer, at timestamptz)
+RETURNS triage.obstacle LANGUAGE sql STABLE
+RETURN CASE WHEN triage.over_daily_cap(ms, m, greatest(at, triage.next_start(ms)), tokens) THEN 'daily_tokens'
+            WHEN triage.next_start(ms) > at + triage.lookahead(ms) THEN triage.paced_by(ms) END;
+
+-- The most that a candidate's next call can take.
+CREATE FUNCTION triage.tokens_to_reserve(m triage.models, ms triage.model_state, r triage.request, c triage.candidate)
+RETURNS integer LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    bytes integer := c.bytes;
+BEGIN
+    IF num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0 THEN
+        bytes := bytes + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0);
+    END IF;
+    RETURN least(m.max_input_tokens, r.overhead_tokens + bytes / r.bytes_per_token) + m.max_output_tokens;
+END $$;
+
+CREATE TYPE triage.booking AS (incident_id bigint, start_number bigint, starts timestamptz, tokens integer);
+
+-- Books starts for up to n incidents, or one canary, as far as the model's pace allows.
+CREATE FUNCTION triage.book(
+    q triage.queues, m triage.models, r triage.request, work triage.work, n integer, at timestamptz,
+    INOUT qs triage.queue_state, INOUT ms triage.model_state, OUT bookings triage.booking[], OUT blocked triage.obstacle
+) LANGUAGE plpgsql AS $$
+DECLARE
+    c triage.candidate;
+    starts timestamptz;
+    tokens integer;
+    furthest integer := 0;
+BEGIN
+    bookings := '{}';
+    FOR c IN
+        SELECT * FROM triage.pick(q.name, qs.turn, n, qs.due_floor, at) WHERE work = 'due'
+        UNION ALL SELECT * FROM triage.pick_passed_on(q.name, m.name, n) WHERE work = 'passed_on'
+        UNION ALL SELECT NULL, NULL, 0, 0 WHERE work = 'canary'
+    LOOP
+        tokens := triage.tokens_to_reserve(m, ms, r, c);
+        IF triage.token_limit(ms, m) IS NOT NULL THEN
+            ms := triage.make_room(ms, m, tokens);
+        END IF;
+        blocked := triage.lack_of_quota(m, ms, tokens, at);
+        EXIT WHEN blocked IS NOT NULL;
+        starts := greatest(at, triage.next_start(ms));
+        ms := triage.book_start(ms, m, starts, tokens);
+        bookings := bookings || (c.incident_id, ms.starts, starts, tokens)::triage.booking;
+        qs.last_start_number := ms.starts;
+        IF c.place > furthest THEN
+            furthest := c.place;
+            qs.turn := c.tenant;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Adds starts to the open batch, or opens one. Returns its id.
+CREATE FUNCTION triage.add_to_batch(q triage.queues, r triage.request, starts integer, at timestamptz) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    batch bigint := r.batch;
+BEGIN
+    UPDATE triage.batches SET started = started + starts WHERE id = batch;
+    IF NOT FOUND THEN
+        INSERT INTO triage.batches (queue, worker, mode, started, opened_at)
+        VALUES (q.name, r.worker, q.batch_mode, starts, at) RETURNING id INTO batch;
+    END IF;
+    RETURN batch;
+END $$;
+
+CREATE FUNCTION triage.start_leases(
+    q triage.queues, m triage.models, r triage.request, bookings triage.booking[], at timestamptz
+) RETURNS triage.lease[] LANGUAGE plpgsql AS $$
+DECLARE
+    leases triage.lease[];
+BEGIN
+    WITH taken AS (
+        DELETE FROM triage.waiting WHERE incident_id = ANY (ARRAY(SELECT incident_id FROM unnest(bookings))) RETURNING *
+    ), leased AS (
+        INSERT INTO triage.running (incident_id, tenant, queue, model, worker, batch_id, start_number, started_at,
+            lease_until, reserved_tokens, bytes, attempts, progress, conclusion, refused_by, throttles, turned_away_at)
+        SELECT incident_id, t.tenant, q.name, m.name, r.worker, CASE WHEN incident_id IS NOT NULL THEN r.batch END,
+               b.start_number, b.starts, b.starts + triage.lease_length(q), b.tokens, coalesce(t.bytes, 0),
+               coalesce(t.attempts, 0), t.progress, t.conclusion, t.refused_by, coalesce(t.throttles, 0), t.turned_away_at
+        FROM unnest(bookings) b LEFT JOIN taken t USING (incident_id)
+        RETURNING *
+    )
+    SELECT array_agg((lease, incident_id, model, triage.seconds(started_at - at), progress)::triage.lease ORDER BY start_number)
+    INTO leases FROM leased;
+    RETURN leases;
+END $$;
+
+-- When a worker that got nothing, or not all that it asked for, should ask this model again.
+CREATE FUNCTION triage.next_look(
+    ms triage.model_state, probe_at timestamptz, work triage.work, blocked triage.obstacle, started integer, at timestamptz
+) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Work that is due and could not be had is locked by a sender who adds alerts to it.
+    after_sender constant interval := '100 milliseconds';
+BEGIN
+    RETURN least(
+        CASE WHEN probe_at > at THEN probe_at END,
+        CASE WHEN work <> 'none' AND blocked IS NULL THEN at + after_sender * (started = 0)::integer END,
+        CASE WHEN blocked <> 'valve' THEN at + triage.want_lasts() / 3 END,
+        CASE WHEN blocked <> 'valve' AND triage.next_start(ms) > at + triage.lookahead(ms)
+             THEN triage.next_start(ms) - triage.lookahead(ms) / 2 END);
+END $$;
+
+-- Starts on one model what the valve, the model's limits and the other queues leave room for.
+-- `blocked` says why a worker with a free slot and work for this model got less than it asked for.
+CREATE FUNCTION triage.claim(
+    q triage.queues, m triage.models, probe_at timestamptz, takes_due boolean, freed integer, at timestamptz,
+    INOUT r triage.request, INOUT qs triage.queue_state, INOUT ms triage.model_state,
+    OUT leases triage.lease[], OUT blocked triage.obstacle, OUT look_at timestamptz, OUT room triage.room
+) LANGUAGE plpgsql AS $$
+DECLARE
+    has_fallback constant boolean := cardinality(r.models) > 1;
+    asked constant integer := least(r.want, q.batch_size);
+    wanted constant boolean := ms.wants ? q.name;
+    work triage.work;
+    turn record;
+    booked record;
+    passes_lower boolean := false;
+    n integer := 0;
+    started integer := 0;
+BEGIN
+    room := triage.measure_room(q, m, ms, at);
+    work := triage.find_work(q, qs, m, probe_at, room, takes_due, has_fallback, at);
+    ms.wants := triage.live_wants(ms.wants, at);
+
+    IF work <> 'none' AND asked > 0 THEN
+        blocked := coalesce(triage.lack_of_room(room),
+                            triage.lack_of_quota(m, ms, r.overhead_tokens + m.max_output_tokens, at));
+        IF blocked IS NULL THEN
+            n := least(asked, room.valve, triage.model_room(room));
+        END IF;
+        IF n > 0 AND ms.wants - q.name <> '{}' THEN
+            turn := triage.next_turn(ms.wants || triage.want(q, qs, r.worker, at), ms.passed_over, triage.model_room(room));
+            n := CASE WHEN turn.queue = q.name THEN least(n, turn.share) ELSE 0 END;
+            passes_lower := turn.passes_lower;
+        END IF;
+    END IF;
+
+    IF n > 0 THEN
+        booked := triage.book(q, m, r, work, n, at, qs, ms);
+        qs := booked.qs;
+        ms := booked.ms;
+        blocked := booked.blocked;
+        started := cardinality(booked.bookings);
+    END IF;
+    IF started > 0 THEN
+        IF work <> 'canary' THEN
+            r.batch := triage.add_to_batch(q, r, started, at);
+        END IF;
+        leases := triage.start_leases(q, m, r, booked.bookings, at);
+        r.want := asked - started;
+        ms.passed_over := CASE WHEN passes_lower THEN ms.passed_over + started ELSE 0 END;
+        room := triage.measure_room(q, m, ms, at);
+        work := triage.find_work(q, qs, m, probe_at, room, takes_due, has_fallback, at);
+    END IF;
+    IF blocked IS NULL AND work <> 'none' AND started = n AND n < asked THEN
+        blocked := coalesce(triage.lack_of_room(room), 'priority');
+    END IF;
+
+    ms.wants := triage.update_wants(ms.wants, q, qs, r.worker, blocked, work <> 'none' AND room.valve > 0, at);
+    -- Room that this worker leaves unused goes to whichever queue is next.
+    IF triage.model_room(room) > 0 AND coalesce(blocked, 'valve') IN ('valve', 'priority') AND ms.wants - q.name <> '{}'
+        AND (blocked = 'priority' OR wanted OR freed + started > 0)
+    THEN
+        PERFORM triage.wake((triage.next_turn(ms.wants, ms.passed_over, triage.model_room(room))).queue, 'room');
+    END IF;
+    look_at := triage.next_look(ms, probe_at, work, blocked, started, at);
+END $$;

@@ -1,0 +1,248 @@
+-- What a worker calls: one statement that commits by itself, so that a frozen worker holds no lock.
+
+-- How often an exchange looks for lost leases, and at everything that waits.
+CREATE FUNCTION triage.sweep_every() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '1 second';
+
+-- Reports for the leases that ran out. If no worker of the queue has got through lately, the database may have been
+-- away, so they first get time to report what they finished meanwhile.
+CREATE FUNCTION triage.reap(
+    q triage.queues, reported triage.report[], at timestamptz, INOUT qs triage.queue_state, OUT lost triage.report[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    lately constant interval := '3 seconds';
+    grace constant interval := least(interval '15 seconds', greatest(lately, q.item_timeout / 4));
+BEGIN
+    lost := ARRAY(
+        SELECT CASE WHEN r.predates_upgrade THEN triage.bare_report(r.lease, 'released', 'an upgrade cut its worker off', NULL)
+                    ELSE triage.bare_report(r.lease, 'lease_lost', 'its worker died or froze', NULL) END
+        FROM triage.running r
+        WHERE r.lease_until <= at AND r.queue = q.name AND r.lease NOT IN (SELECT o.lease FROM unnest(reported) o));
+    IF qs.spared_until IS NULL AND qs.reaped_at < greatest(at - lately, pg_postmaster_start_time()) THEN
+        qs.spared_until := at + grace;
+    END IF;
+    IF cardinality(lost) > 0 AND qs.spared_until > at THEN
+        lost := '{}';
+    ELSE
+        qs.spared_until := NULL;
+    END IF;
+    qs.reaped_at := at;
+END $$;
+
+-- Reports for the leases that a worker never heard of, because the reply to its claim was lost.
+CREATE FUNCTION triage.unheard_of(r triage.request) RETURNS triage.report[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT triage.bare_report(lease, 'released', 'the reply to the claim was lost', 0) FROM triage.running
+        WHERE lease_until > '-infinity' AND worker = r.worker AND lease <> ALL (r.known));
+END $$;
+
+-- One model's part of an exchange: learn from its calls, judge its health, and start more.
+CREATE FUNCTION triage.serve_model(
+    q triage.queues, m triage.models, ended triage.ended[], batch_failed boolean, settings_changed boolean,
+    takes_due boolean, at timestamptz, INOUT r triage.request, INOUT qs triage.queue_state,
+    OUT decided triage.decided[], OUT leases triage.lease[], OUT blocked triage.obstacle, OUT look_at timestamptz,
+    OUT room triage.room, OUT serves boolean, OUT is_out boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    -- A limit that turned a worker away this recently is still what keeps work waiting.
+    recently constant interval := '2 seconds';
+    old_h constant triage.health := triage.health_of(q.name, m.name);
+    old_ms triage.model_state;
+    h triage.health := old_h;
+    ms triage.model_state;
+    step record;
+    claimed record;
+BEGIN
+    SELECT * INTO STRICT old_ms FROM triage.state_of_model(m.name);
+    ms := old_ms;
+    IF triage.window_is_stale(ms, at) THEN
+        ms.learned_window := NULL;
+    END IF;
+    -- The change may be the cure.
+    IF settings_changed THEN
+        h.probe_at := CASE WHEN h.probe_at IS NOT NULL THEN at END;
+        ms.probe_at := CASE WHEN ms.probe_at IS NOT NULL THEN at END;
+    END IF;
+
+    ms := triage.learn_limits(m, ms, ended, (qs.limited_by = 'provider' AND qs.limited_at > at - recently) IS TRUE, at);
+    step := triage.settle_health(q, m, ended, batch_failed, at, h, ms);
+    h := step.h;
+    decided := step.decided;
+    serves := m.attended AND triage.probe_at(q, h, step.ms) IS NULL;
+    is_out := triage.stop_reason(q, h, step.ms) IS NOT NULL;
+
+    claimed := triage.claim(q, m, triage.probe_at(q, h, step.ms), takes_due, cardinality(ended), at, r, qs, step.ms);
+    r := claimed.r;
+    qs := claimed.qs;
+    leases := claimed.leases;
+    blocked := claimed.blocked;
+    look_at := claimed.look_at;
+    room := claimed.room;
+
+    IF claimed.ms IS DISTINCT FROM old_ms THEN
+        PERFORM triage.save_model_state(claimed.ms);
+    END IF;
+    IF h IS DISTINCT FROM old_h THEN
+        PERFORM triage.save_health(h);
+    END IF;
+    IF serves AND triage.probe_at(q, old_h, old_ms) IS NOT NULL THEN
+        PERFORM triage.wake(name, 'room') FROM triage.queues WHERE model = m.name;
+    END IF;
+END $$;
+
+-- Reports finished work and takes new work in one step, so that a freed slot is refilled in one round trip.
+-- The planner settings keep every statement on its index whatever the statistics say.
+CREATE FUNCTION triage.settle_and_claim(r triage.request, reports triage.report[]) RETURNS jsonb
+LANGUAGE plpgsql
+SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET enable_incremental_sort = off SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    -- A transaction that commits later than this after it made work due is found by the next sweep.
+    commit_lag constant interval := '2 seconds';
+    q triage.queues;
+    m triage.models;
+    old_qs triage.queue_state;
+    qs triage.queue_state;
+    at timestamptz;
+    name text;
+    step record;
+    reaped record;
+    sweeps boolean;
+    outdated boolean;
+    settings_version bigint;
+    ended triage.ended[] := '{}';
+    batch_failed boolean := false;
+    decided triage.decided[] := '{}';
+    verdicts jsonb := '[]';
+    more_to_promote boolean := false;
+    takes_due boolean := true;
+    all_out boolean := true;
+    leases triage.lease[] := '{}';
+    blocked triage.obstacle;
+    look_at timestamptz;
+    next_due timestamptz;
+    next_scheduled timestamptz;
+BEGIN
+    -- Each later statement has a snapshot taken after the locks, and so counts every earlier claim.
+    PERFORM triage.lock_model(model) FROM (SELECT model FROM unnest(r.models) model ORDER BY 1) in_order;
+    PERFORM triage.lock_queue(r.queue);
+    SELECT * INTO STRICT q FROM triage.queues WHERE queues.name = r.queue;
+    SELECT * INTO STRICT old_qs FROM triage.state_of_queue(r.queue);
+    at := clock_timestamp();
+    qs := old_qs;
+    settings_version := q.version + (SELECT sum(version) FROM triage.models WHERE models.name = ANY (r.models));
+    qs.settings_version := settings_version;
+    -- A worker of another release may finish what it has, and gets nothing new.
+    outdated := NOT triage.is_current(r.routines);
+    IF outdated THEN
+        r.want := 0;
+    END IF;
+
+    IF r.known IS NOT NULL THEN
+        reports := reports || triage.unheard_of(r);
+    END IF;
+    sweeps := qs.reaped_at NOT BETWEEN at - triage.sweep_every() AND at;
+    IF sweeps THEN
+        reaped := triage.reap(q, reports, at, qs);
+        qs := reaped.qs;
+        qs.due_floor := '-infinity';
+        reports := reports || reaped.lost;
+    END IF;
+    IF cardinality(reports) > 0 THEN
+        ended := triage.end_leases(q, r, reports, at);
+        batch_failed := triage.count_in_batches(ended, at);
+        SELECT array_agg(((was).incident_id, (was).tenant, (was).attempts + 1, conclusion, (was).lease, (was).model,
+                          outcome, error)::triage.decided) FILTER (WHERE move = 'decide' AND (was).incident_id IS NOT NULL),
+               qs.throttled_total + count(*) FILTER (WHERE outcome = 'throttled')
+        INTO decided, qs.throttled_total FROM unnest(ended);
+        IF cardinality(ended) > coalesce(cardinality(decided), 0) THEN
+            PERFORM triage.put_back(q, ended, at);
+        END IF;
+    END IF;
+    IF sweeps THEN
+        PERFORM triage.forgive_strays(q.name, r.models, at);
+    END IF;
+    IF triage.first_due(qs, 'scheduled') <= at THEN
+        more_to_promote := triage.promote(qs, at);
+    END IF;
+
+    FOREACH name IN ARRAY r.models LOOP
+        m := triage.model_for(q, name, at);
+        m.attended := m.attended AND (name = ANY (r.unfit)) IS NOT TRUE;
+        m.max_input_tokens := coalesce(r.max_input_tokens, m.max_input_tokens);
+        m.max_output_tokens := coalesce(r.max_output_tokens, m.max_output_tokens);
+        step := triage.serve_model(
+            q, m, ended, batch_failed, settings_version <> old_qs.settings_version, takes_due, at, r, qs);
+        r := step.r;
+        qs := step.qs;
+        decided := decided || step.decided;
+        leases := leases || step.leases;
+        blocked := coalesce(step.blocked, blocked);
+        look_at := least(look_at, step.look_at);
+        takes_due := takes_due AND NOT step.serves;
+        all_out := all_out AND step.is_out;
+    END LOOP;
+
+    IF cardinality(decided) > 0 THEN
+        verdicts := triage.record_verdicts(q, decided, at);
+        qs := triage.count_verdicts(qs, cardinality(decided), at);
+    END IF;
+    qs.stops_total := qs.stops_total + (all_out AND qs.stopped_at IS NULL)::integer;
+    qs.stopped_at := CASE WHEN all_out THEN coalesce(qs.stopped_at, at) END;
+    IF blocked <> 'valve' THEN
+        qs.limited_by := blocked;
+        qs.limited_at := at;
+    END IF;
+    next_due := triage.first_due(qs, 'due');
+    next_scheduled := triage.first_due(qs, 'scheduled');
+    IF sweeps THEN
+        qs.due_floor := least(next_due, next_scheduled, at) - commit_lag;
+    END IF;
+    IF qs IS DISTINCT FROM old_qs THEN
+        PERFORM triage.save_queue_state(qs);
+    END IF;
+    -- Room that this worker leaves unused goes to the queue's other workers.
+    IF blocked IS NULL AND cardinality(ended) > cardinality(leases) AND coalesce(next_due, next_scheduled) IS NOT NULL THEN
+        PERFORM triage.wake(q.name, 'room');
+    END IF;
+
+    look_at := least(
+        look_at,
+        (step.room).first_expiry + triage.sweep_every(),
+        qs.spared_until + triage.sweep_every(),
+        -- What committed late may lie below the floor.
+        CASE WHEN NOT sweeps AND next_due IS NULL THEN qs.reaped_at + triage.sweep_every() * 1.01 END,
+        CASE WHEN q.paused_until > at THEN q.paused_until END,
+        -- One that is overdue is locked by a sender who adds alerts to it.
+        CASE WHEN next_scheduled > at THEN next_scheduled WHEN next_scheduled <= at THEN at + interval '100 milliseconds' END);
+    RETURN jsonb_build_object(
+        'verdicts', verdicts, 'leases', leases, 'batch', r.batch, 'blocked', blocked, 'outdated', outdated,
+        'again', more_to_promote, 'settings_version', settings_version,
+        'look_in', CASE WHEN isfinite(look_at) THEN greatest(0, triage.seconds(look_at - at)) END,
+        'busy', num_nonnulls(next_due, next_scheduled, (step.room).first_expiry, triage.first_due(qs, 'suspect')) > 0,
+        'lease_seconds', triage.seconds(triage.lease_length(q)));
+END $$;
+
+-- Locks are held until a commit is on disk, which would make every worker of a model wait for every other's disk write.
+-- So the work commits without waiting, and a second commit, with no lock, waits for both before anything is returned.
+CREATE PROCEDURE triage.exchange(request jsonb, reports jsonb, lock_timeout text, OUT reply jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Claims count after they lock, which a stricter isolation level would defeat.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    PERFORM set_config('synchronous_commit', 'off', true), set_config('lock_timeout', lock_timeout, true);
+    reply := triage.settle_and_claim(
+        jsonb_populate_record(NULL::triage.request, request),
+        ARRAY(SELECT report FROM jsonb_populate_recordset(NULL::triage.report, reports) report));
+    COMMIT;
+    IF reports <> '[]' OR reply -> 'leases' <> '[]' THEN
+        PERFORM setval('triage.flush', 1);
+    END IF;
+END $$;

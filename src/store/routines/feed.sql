@@ -1,0 +1,81 @@
+-- The feed. Verdict ids do not commit in order, so a verdict gets its position after it commits.
+
+CREATE FUNCTION triage.note_unpublished() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO triage.unpublished SELECT id FROM added;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER note_unpublished AFTER INSERT ON triage.verdict_log
+REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION triage.note_unpublished();
+
+-- Held to commit, so that positions become visible in order.
+CREATE FUNCTION triage.lock_feed() RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(hashtextextended('triage.feed', 0));
+
+-- Changes with every restore, failover and copy of the database, and also with a mere restart.
+CREATE FUNCTION triage.incarnation() RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), pg_relation_filenode('triage.feed'), oid)
+    FROM pg_database WHERE datname = current_database()
+$$;
+
+-- The span that new positions go into. A new one starts at the clock's microsecond, far past any position that was
+-- given out after a backup and lost with the restore. So no position is ever given out twice.
+CREATE FUNCTION triage.open_span() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    span triage.feed_spans;
+    first bigint;
+BEGIN
+    SELECT * INTO span FROM triage.feed_spans ORDER BY first_position DESC LIMIT 1;
+    IF span.incarnation = triage.incarnation() THEN
+        RETURN span.first_position;
+    END IF;
+    first := greatest(span.last_position + 2, extract(epoch FROM clock_timestamp()) * 1000000);
+    PERFORM setval('triage.feed_positions', first, false);
+    INSERT INTO triage.feed_spans VALUES (first, first - 1, triage.incarnation());
+    RETURN first;
+END $$;
+
+-- Moves committed verdicts to the feed, and returns how many it looked at.
+-- Each step is a lookup by key, so the plan holds whatever the statistics say.
+CREATE FUNCTION triage.publish(most integer) RETURNS integer LANGUAGE plpgsql
+SET jit = off SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    taken bigint[];
+    decided bigint[];
+    span bigint;
+    reached bigint;
+BEGIN
+    PERFORM triage.lock_feed();
+    taken := ARRAY(SELECT verdict_id FROM triage.unpublished ORDER BY verdict_id LIMIT most);
+    IF cardinality(taken) = 0 THEN
+        RETURN 0;
+    END IF;
+
+    span := triage.open_span();
+    WITH added AS (
+        INSERT INTO triage.feed (verdict_id, incident_id, tenant, queue, severity, verdict, created_at)
+        SELECT v.id, i.id, i.tenant, i.queue, i.severity, v.verdict, i.created_at
+        FROM triage.verdict_log v
+        JOIN triage.incidents i ON i.id = v.incident_id
+        WHERE v.id = ANY (taken)
+          -- Nothing may follow a verdict that outranks it: readers keep the last one that they see.
+          AND NOT EXISTS (
+              SELECT FROM triage.verdict_log other
+              WHERE other.incident_id = v.incident_id
+                AND (other.source = 'analyst', other.id) > (v.source = 'analyst', v.id)
+                AND (other.id < v.id
+                     OR NOT EXISTS (SELECT FROM triage.unpublished u WHERE u.verdict_id = other.id)))
+        ORDER BY v.id
+        RETURNING incident_id, position
+    )
+    SELECT array_agg(incident_id), max(position) INTO decided, reached FROM added;
+    UPDATE triage.feed_spans SET last_position = reached WHERE first_position = span AND reached IS NOT NULL;
+
+    UPDATE triage.feed f SET standing = false
+    WHERE f.incident_id = ANY (decided) AND f.standing
+      AND f.position < (SELECT max(l.position) FROM triage.feed l WHERE l.incident_id = f.incident_id);
+    DELETE FROM triage.unpublished WHERE verdict_id = ANY (taken);
+    RETURN cardinality(taken);
+END $$;

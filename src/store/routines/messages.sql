@@ -1,0 +1,89 @@
+-- What a worker and triage.exchange say to each other. It travels as JSON and is read by field name, so a field can be
+-- added while workers of the release before still report.
+
+CREATE TYPE triage.outcome AS ENUM (
+    'answered',
+    -- Given back with no call made.
+    'released',
+    'throttled', 'unavailable', 'refused', 'too_large', 'malformed', 'transient', 'timeout', 'lease_lost'
+);
+
+-- What to record if the triage ends now. With no verdict, that is a failure.
+CREATE TYPE triage.conclusion AS (
+    verdict text,
+    confidence text,
+    rationale text,
+    omitted text,
+    -- The call that it rests on, and the provider's name for its model.
+    lease bigint,
+    model text,
+    simulated boolean,
+    -- Over all calls of the triage.
+    input_tokens integer,
+    output_tokens integer
+);
+
+-- What became of one lease.
+CREATE TYPE triage.report AS (
+    lease bigint,
+    outcome triage.outcome,
+    error text,
+    -- Null when no call was made.
+    latency float8,
+    purpose text,
+    instructions_hash text,
+    prompt text,
+    reply text,
+    input_tokens integer,
+    output_tokens integer,
+    -- Against the limit a minute and the daily cap. Null keeps what was reserved.
+    charged_tokens integer,
+    spent_tokens integer,
+    retry_after float8,
+    advertised_requests integer,
+    advertised_tokens bigint,
+    -- True when the triage needs no further call.
+    finished boolean,
+    -- Null keeps what the lease came with.
+    conclusion jsonb,
+    progress jsonb
+);
+
+CREATE TYPE triage.request AS (
+    -- The digest of the routines that the worker was built with.
+    routines text,
+    queue text,
+    -- The pod's name, a slash, and an id of the process.
+    worker text,
+    -- The TriageModels that it can call, in order of preference.
+    models text[],
+    -- Those of them whose prompts have no room beside the queue's instructions.
+    unfit text[],
+    -- Free slots.
+    want integer,
+    -- The open batch. Null opens a new one.
+    batch bigint,
+    -- After a lost reply, every lease that the worker knows of.
+    known bigint[],
+    -- From these a claim works out how many tokens to reserve.
+    overhead_tokens integer,
+    bytes_per_token integer,
+    -- In place of the model's own, for an evaluation.
+    max_input_tokens integer,
+    max_output_tokens integer
+);
+
+CREATE TYPE triage.lease AS (
+    id bigint,
+    -- Null for a canary.
+    incident_id bigint,
+    model text,
+    -- Seconds until the call may start.
+    delay float8,
+    progress jsonb
+);
+
+CREATE FUNCTION triage.bare_report(lease bigint, outcome triage.outcome, error text, tokens integer)
+RETURNS triage.report LANGUAGE sql STABLE
+RETURN jsonb_populate_record(NULL::triage.report, jsonb_build_object(
+    'lease', lease, 'outcome', outcome, 'error', error, 'charged_tokens', tokens, 'spent_tokens', tokens));

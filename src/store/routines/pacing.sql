@@ -1,0 +1,131 @@
+-- Keeping to a model's limits on rate, as functions from state to state. They read no table and no clock.
+
+CREATE FUNCTION triage.request_limit(s triage.model_state, m triage.models) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN least(m.requests_per_minute, s.advertised_requests);
+
+CREATE FUNCTION triage.token_limit(s triage.model_state, m triage.models) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN least(m.tokens_per_minute, s.advertised_tokens);
+
+-- The time that an amount takes at an even pace.
+CREATE FUNCTION triage.even_share(amount float8, per_minute bigint) RETURNS interval
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- The rest is left for jitter on the way to the provider.
+    share_used constant float8 := 0.98;
+BEGIN
+    RETURN interval '1 minute' * (amount / (share_used * per_minute));
+END $$;
+
+CREATE FUNCTION triage.next_start(s triage.model_state) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE
+RETURN greatest(s.next_request_at, s.next_tokens_at, s.next_spaced_at, s.paused_until);
+
+CREATE FUNCTION triage.paced_by(s triage.model_state) RETURNS triage.obstacle
+LANGUAGE sql IMMUTABLE
+RETURN CASE triage.next_start(s)
+    WHEN s.next_request_at THEN 'requests'::triage.obstacle WHEN s.next_tokens_at THEN 'tokens' ELSE 'provider' END;
+
+-- Calls are booked this far ahead, and the worker waits out the rest: pacing then does not depend on how fast it wakes.
+-- Near a learned limit it is less, since what is booked still goes out after a call is throttled.
+CREATE FUNCTION triage.lookahead(s triage.model_state) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '50 milliseconds' END;
+
+CREATE FUNCTION triage.tokens_on(s triage.model_state, at timestamptz) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN s.day >= triage.utc_day(at) THEN s.day_tokens ELSE 0 END;
+
+CREATE FUNCTION triage.over_daily_cap(s triage.model_state, m triage.models, at timestamptz, tokens integer)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN m.tokens_per_day IS NOT NULL AND triage.tokens_on(s, at) + tokens > m.tokens_per_day;
+
+-- What a queue below the highest priority may bring the day's spending to.
+CREATE FUNCTION triage.lower_priority_cap(cap bigint, at timestamptz) RETURNS bigint
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- Kept for live work at midnight, and let go evenly through the day so that none is left over.
+    reserve constant float8 := 0.5;
+    day_gone constant float8 := date_part('epoch', (at AT TIME ZONE 'UTC')::time) / 86400;
+BEGIN
+    RETURN cap * (1 - reserve * (1 - day_gone));
+END $$;
+
+-- The seconds that minute_tokens covers: a minute that starts within one second ends within the 61st.
+CREATE FUNCTION triage.booked_seconds() RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN 61;
+
+-- An even pace alone would let one large call carry a minute past the limit. This puts the next start off
+-- until the call fits into every 60 seconds that it is part of, or has them to itself.
+CREATE FUNCTION triage.make_room(s triage.model_state, m triage.models, tokens integer)
+RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    room bigint := triage.token_limit(s, m) - tokens;
+    second bigint := s.minute_ends;
+    booked bigint;
+BEGIN
+    FOREACH booked IN ARRAY s.minute_tokens LOOP
+        room := room - booked;
+        IF room < 0 AND booked > 0 THEN
+            s.next_tokens_at := greatest(s.next_tokens_at, to_timestamp(second + triage.booked_seconds()));
+            EXIT;
+        END IF;
+        second := second - 1;
+    END LOOP;
+    RETURN s;
+END $$;
+
+-- Books a call that starts at the given time. Time left unused is not saved up, so there are no bursts.
+CREATE FUNCTION triage.book_start(s triage.model_state, m triage.models, at timestamptz, tokens integer)
+RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- Starts are spread over this share of a call's time, so that the window can fill before its first call ends.
+    spread constant float8 := 0.8;
+    second constant bigint := floor(date_part('epoch', at));
+    passed integer;
+    covered float8;
+BEGIN
+    s.starts := s.starts + 1;
+    s.day_tokens := triage.tokens_on(s, at) + tokens;
+    s.day := greatest(s.day, triage.utc_day(at));
+    IF triage.request_limit(s, m) IS NOT NULL THEN
+        s.next_request_at := at + triage.even_share(1, triage.request_limit(s, m));
+    END IF;
+    IF triage.token_limit(s, m) IS NOT NULL THEN
+        covered := least(s.token_credit, tokens);
+        s.token_credit := s.token_credit - covered;
+        s.next_tokens_at := at + triage.even_share(tokens - covered, triage.token_limit(s, m));
+        passed := least(triage.booked_seconds(), greatest(0, second - s.minute_ends));
+        s.minute_tokens := (array_fill(0::bigint, ARRAY[passed]) || s.minute_tokens)[1:triage.booked_seconds()];
+        s.minute_tokens[1] := coalesce(s.minute_tokens[1], 0) + tokens;
+        s.minute_ends := greatest(s.minute_ends, second);
+    END IF;
+    -- The unknown limit may be on rate as well as on calls at once, so spread the window over a call's time.
+    IF s.learned_window < coalesce(m.concurrency, 'infinity'::float8) THEN
+        s.next_spaced_at := at + make_interval(secs => spread * coalesce(s.mean_latency, 1) / s.learned_window);
+    END IF;
+    RETURN s;
+END $$;
+
+-- Replaces a reservation by what the provider charged to the minute, and what was spent of the day.
+CREATE FUNCTION triage.settle_tokens(
+    s triage.model_state, m triage.models, started timestamptz, reserved integer, charged integer, spent integer
+) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- Credit is capped at this many calls, or refunds saved up through a quiet hour would come out as one burst.
+    calls_of_credit constant float8 := 2;
+    place constant bigint := s.minute_ends - floor(date_part('epoch', started)) + 1;
+BEGIN
+    IF triage.token_limit(s, m) IS NOT NULL THEN
+        s.token_credit := least(s.token_credit + reserved - charged, calls_of_credit * reserved);
+        IF place BETWEEN 1 AND cardinality(s.minute_tokens) THEN
+            s.minute_tokens[place] := s.minute_tokens[place] - reserved + charged;
+        END IF;
+    END IF;
+    IF s.day = triage.utc_day(started) THEN
+        s.day_tokens := greatest(0, s.day_tokens - reserved + spent);
+    END IF;
+    RETURN s;
+END $$;

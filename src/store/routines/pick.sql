@@ -1,0 +1,71 @@
+-- Choosing which incidents start.
+
+CREATE TYPE triage.candidate AS (
+    -- Null, with tenant, for a canary.
+    incident_id bigint,
+    tenant text,
+    bytes integer,
+    -- How far its tenant is from the one whose turn it was last.
+    place integer
+);
+
+-- Up to n due incidents, locked, in the order to start them. The tenant with the fewest in flight goes first,
+-- and equals take turns. It steps from tenant to tenant in the index, so the backlog's size costs nothing.
+CREATE FUNCTION triage.pick(queue_name text, turn text, n integer, due_floor timestamptz, at timestamptz)
+RETURNS SETOF triage.candidate LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+DECLARE
+    -- A few more than needed, so that there is a choice when the next in turn already has slots.
+    enough constant integer := n + 4;
+    ring text[] := '{}';
+    last text := turn;
+    wrapped boolean := false;
+BEGIN
+    WHILE cardinality(ring) < enough LOOP
+        SELECT w.tenant INTO last FROM triage.waiting w
+        WHERE w.queue = queue_name AND w.state = 'due' AND w.tenant > last AND w.due_at >= due_floor
+        ORDER BY w.tenant LIMIT 1;
+        IF FOUND THEN
+            EXIT WHEN wrapped AND last > turn;
+            ring := ring || last;
+        ELSE
+            EXIT WHEN wrapped;
+            last := '';
+            wrapped := true;
+        END IF;
+    END LOOP;
+
+    RETURN QUERY
+    WITH busy AS (
+        SELECT r.tenant, count(*) AS slots FROM triage.running r
+        WHERE r.lease_until > at AND r.queue = queue_name AND cardinality(ring) > 1 GROUP BY r.tenant
+    ), in_turn AS (
+        -- The level is what each would have if the slots were shared out evenly.
+        SELECT t.tenant, t.place, coalesce(busy.slots, 0) AS slots,
+               ceil((n + coalesce(sum(busy.slots) OVER (), 0))::float8 / cardinality(ring))::bigint AS level
+        FROM unnest(ring) WITH ORDINALITY t (tenant, place) LEFT JOIN busy USING (tenant)
+    )
+    SELECT w.incident_id, t.tenant, w.bytes, t.place::integer
+    FROM in_turn t
+    CROSS JOIN LATERAL (
+        SELECT head.*, row_number() OVER () AS nth FROM (
+            SELECT w.incident_id, w.bytes FROM triage.waiting w
+            WHERE w.queue = queue_name AND w.state = 'due' AND w.tenant = t.tenant AND w.due_at >= due_floor
+            ORDER BY w.rank, w.due_at
+            LIMIT least(n, greatest(1, t.level - t.slots))
+            FOR UPDATE SKIP LOCKED
+        ) head
+    ) w
+    ORDER BY t.slots + w.nth, t.place
+    LIMIT n;
+END $$;
+
+-- Up to n incidents that another model refused, locked.
+CREATE FUNCTION triage.pick_passed_on(queue_name text, model_name text, n integer)
+RETURNS SETOF triage.candidate LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT incident_id, tenant, bytes, 0 FROM triage.waiting
+    WHERE queue = queue_name AND state = 'passed_on' AND model = model_name
+    ORDER BY due_at LIMIT n FOR UPDATE SKIP LOCKED;
+END $$;

@@ -1,0 +1,74 @@
+-- Removing what is old.
+
+-- Keeps the sums of calls that are removed.
+CREATE FUNCTION triage.archive_usage(gone triage.calls[]) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO triage.usage_archive AS total
+        (day, tenant, queue, model, calls, throttled, input_tokens, output_tokens)
+    SELECT triage.utc_day(ended_at), coalesce(tenant, ''), queue, model, sum(calls),
+           count(*) FILTER (WHERE outcome = 'throttled'), sum(input_tokens), sum(output_tokens)
+    FROM unnest(gone) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+    ON CONFLICT ON CONSTRAINT usage_archive_pkey DO UPDATE
+    SET calls = total.calls + excluded.calls, throttled = total.throttled + excluded.throttled,
+        input_tokens = total.input_tokens + excluded.input_tokens,
+        output_tokens = total.output_tokens + excluded.output_tokens;
+END;
+
+-- Removes some of the old records that belong to no incident, batches and canaries. False once there are none.
+CREATE FUNCTION triage.expire_records(keep interval, most integer) RETURNS boolean
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+    cutoff timestamptz := clock_timestamp() - keep;
+    gone triage.calls[];
+BEGIN
+    WITH canaries AS (
+        DELETE FROM triage.calls a WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM triage.calls WHERE incident_id IS NULL AND ended_at < cutoff LIMIT most))
+        RETURNING a
+    )
+    SELECT array_agg(a) INTO gone FROM canaries;
+    PERFORM triage.archive_usage(gone);
+    DELETE FROM triage.batches
+    WHERE id = ANY (ARRAY(SELECT id FROM triage.batches ORDER BY id LIMIT most))
+      AND coalesce(last_finished_at, opened_at) < cutoff;
+    RETURN FOUND OR gone IS NOT NULL;
+END $$;
+
+-- Looks at the incidents that follow `after` and removes those decided more than `keep` ago and
+-- delivered, or left below the severity floor for as long.
+-- `reached` is where to go on, and null once the incidents are too young.
+CREATE FUNCTION triage.expire(keep interval, after bigint, most integer, OUT reached bigint, OUT removed integer)
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+DECLARE
+    cutoff timestamptz := clock_timestamp() - keep;
+    ids bigint[];
+    gone triage.calls[];
+BEGIN
+    -- A review or a second triage locks the incident too, and the next statement sees its work.
+    SELECT array_agg(id), max(id) INTO ids, reached
+    FROM (SELECT id, created_at FROM triage.incidents WHERE id > after ORDER BY id LIMIT most) part
+    WHERE created_at < cutoff;
+    ids := ARRAY(SELECT id FROM triage.incidents WHERE id = ANY (ids) FOR UPDATE SKIP LOCKED);
+
+    ids := ARRAY(
+        SELECT incident FROM unnest(ids) incident
+        WHERE NOT EXISTS (SELECT FROM triage.verdict_log WHERE incident_id = incident AND decided_at >= cutoff)
+          AND NOT EXISTS (SELECT FROM triage.waiting WHERE incident_id = incident)
+          AND NOT EXISTS (SELECT FROM triage.running WHERE incident_id = incident)
+          AND NOT EXISTS (SELECT FROM triage.verdict_log v JOIN triage.unpublished u ON u.verdict_id = v.id
+                          WHERE v.incident_id = incident)
+          AND NOT EXISTS (
+              SELECT FROM triage.receivers r
+              WHERE r.position < (SELECT max(position) FROM triage.feed WHERE incident_id = incident)
+                 OR EXISTS (SELECT FROM triage.outbox WHERE receiver = r.name AND incident_id = incident)));
+
+    WITH theirs AS (DELETE FROM triage.calls a WHERE incident_id = ANY (ids) RETURNING a)
+    SELECT array_agg(a) INTO gone FROM theirs;
+    PERFORM triage.archive_usage(gone);
+
+    DELETE FROM triage.feed WHERE incident_id = ANY (ids);
+    DELETE FROM triage.verdict_log WHERE incident_id = ANY (ids);
+    DELETE FROM triage.alerts WHERE incident_id = ANY (ids);
+    DELETE FROM triage.incidents WHERE id = ANY (ids);
+    removed := cardinality(ids);
+END $$;

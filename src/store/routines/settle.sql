@@ -1,0 +1,196 @@
+-- Ending leases. Everything here runs inside triage.exchange, under its locks.
+
+-- A lease that has just ended.
+CREATE TYPE triage.ended AS (
+    was triage.running,
+    outcome triage.outcome,
+    error text,
+    finished boolean,
+    move triage.move,
+    next_model text,
+    singled_out boolean,
+    throttles smallint,
+    latency float8,
+    charged_tokens integer,
+    spent_tokens integer,
+    retry_after float8,
+    advertised_requests integer,
+    advertised_tokens bigint,
+    conclusion jsonb,
+    progress jsonb
+);
+
+-- Deletes each reported lease that still stands, which is the fence, and stores its call.
+CREATE FUNCTION triage.end_leases(q triage.queues, request triage.request, reports triage.report[], at timestamptz)
+RETURNS triage.ended[] LANGUAGE plpgsql AS $$
+DECLARE
+    ended triage.ended[];
+BEGIN
+    WITH deleted AS (
+        DELETE FROM triage.running r USING unnest(reports) o
+        WHERE r.lease = o.lease AND r.lease = ANY (ARRAY(SELECT lease FROM unnest(reports)))
+        RETURNING r AS was, o.*,
+            CASE WHEN o.outcome = 'throttled' AND r.throttles >= triage.most_throttles() THEN 'transient'
+                 ELSE o.outcome END AS counts_as
+    ), stored AS (
+        INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error, calls,
+            input_tokens, output_tokens, started_at, ended_at, purpose, instructions_hash, prompt, reply)
+        SELECT lease, (was).incident_id, (was).tenant, q.name, (was).model, (was).worker, (was).batch_id, counts_as,
+               error, (latency IS NOT NULL)::integer, coalesce(input_tokens, 0), coalesce(output_tokens, 0),
+               (was).started_at, at, purpose, decode(instructions_hash, 'base64'), prompt, reply
+        FROM deleted
+    )
+    SELECT array_agg((
+        was, counts_as, error, finished IS TRUE,
+        triage.next_move(
+            outcome => counts_as, finished => finished, last_attempt => (was).attempts + 1 >= q.max_attempts,
+            turned_away_before => (was).turned_away_at IS NOT NULL, has_other_model => failed.next_model IS NOT NULL,
+            during_outage => triage.is_model_out(q, failed.state) OR (was).started_at < (failed.state).recovered_at),
+        failed.next_model,
+        outcome = 'throttled' AND triage.is_singled_out(was, failed.state),
+        CASE outcome WHEN 'throttled' THEN triage.count_throttle(was, failed.state)
+                     WHEN 'answered' THEN 0 ELSE (was).throttles END,
+        latency, coalesce(charged_tokens, (was).reserved_tokens), coalesce(spent_tokens, (was).reserved_tokens),
+        retry_after, advertised_requests, advertised_tokens,
+        coalesce(conclusion, (was).conclusion), coalesce(progress, (was).progress)
+    )::triage.ended ORDER BY (was).start_number) INTO ended
+    FROM deleted LEFT JOIN LATERAL (
+        SELECT s AS state,
+               CASE WHEN outcome = 'refused' THEN triage.untried_model(q, request, (was).refused_by || (was).model) END
+               AS next_model
+        FROM triage.state_of_model((was).model) s WHERE outcome <> 'answered' OFFSET 0) failed ON true;
+    RETURN coalesce(ended, '{}');
+END $$;
+
+-- An incident whose triage is over.
+CREATE TYPE triage.decided AS (
+    incident_id bigint,
+    tenant text,
+    attempts integer,
+    conclusion jsonb,
+    -- Its last call.
+    lease bigint,
+    model text,
+    outcome triage.outcome,
+    error text
+);
+
+-- Writes the verdicts, and returns how many there are of each kind.
+CREATE FUNCTION triage.record_verdicts(q triage.queues, decided triage.decided[], at timestamptz) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    written jsonb;
+BEGIN
+    WITH added AS (
+        INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, confidence, rationale, source, reason,
+            model, lease, simulated, attempts, omitted, input_tokens, output_tokens, decided_at)
+        SELECT d.incident_id, d.tenant, q.name, coalesce(c.verdict, 'needs_review'), c.confidence,
+               CASE WHEN c.verdict IS NOT NULL THEN c.rationale
+                    WHEN d.attempts = 1 THEN d.error
+                    ELSE format('No verdict after %s attempts. The last: %s', d.attempts, d.error) END,
+               CASE WHEN c.verdict IS NULL THEN 'failure' ELSE 'model' END,
+               CASE WHEN c.verdict IS NULL THEN d.outcome END,
+               coalesce(c.model, (SELECT spec ->> 'model' FROM triage.models WHERE name = d.model)),
+               coalesce(c.lease, d.lease), c.simulated IS TRUE, d.attempts, c.omitted,
+               coalesce(c.input_tokens, 0), coalesce(c.output_tokens, 0), at
+        FROM unnest(decided) d, jsonb_populate_record(NULL::triage.conclusion, d.conclusion) c
+        RETURNING incident_id, verdict, source
+    )
+    SELECT coalesce(jsonb_agg(n), '[]') INTO written
+    FROM (SELECT d.model, verdict, source, count(*) FROM added JOIN unnest(decided) d USING (incident_id) GROUP BY 1, 2, 3) n;
+    RETURN written;
+END $$;
+
+CREATE FUNCTION triage.put_back(q triage.queues, ended triage.ended[], at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, model, refused_by, bytes, attempts,
+                                progress, conclusion, throttles, turned_away_at)
+    -- What has begun goes ahead of its tenant's other incidents.
+    SELECT (was).incident_id, q.name, (was).tenant, '-infinity',
+           CASE move WHEN 'await_proof' THEN 'suspect' WHEN 'pass_on' THEN 'passed_on'
+                     ELSE triage.state_at(next.due_at, at) END,
+           next.due_at,
+           CASE move WHEN 'await_proof' THEN (was).model WHEN 'pass_on' THEN next_model END,
+           CASE WHEN move = 'pass_on' THEN (was).refused_by || (was).model
+                WHEN outcome <> 'answered' THEN (was).refused_by END,
+           (was).bytes, (was).attempts + (move = 'back_off')::integer, progress, conclusion, throttles,
+           CASE WHEN outcome IN ('throttled', 'unavailable') THEN at
+                WHEN outcome <> 'answered' THEN (was).turned_away_at END
+    FROM unnest(ended), LATERAL (SELECT at + CASE move
+        WHEN 'back_off' THEN triage.backoff(q, (was).attempts + 1)
+        WHEN 'wait_for_quota' THEN triage.throttled_wait(retry_after, singled_out, at - (was).turned_away_at)
+        WHEN 'wait_for_probe' THEN q.probe_after
+        ELSE interval '0' END AS due_at) next
+    WHERE move <> 'decide' AND (was).incident_id IS NOT NULL;
+END $$;
+
+-- True if a batch has just failed as a whole.
+CREATE FUNCTION triage.count_in_batches(ended triage.ended[], at timestamptz) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- A smaller batch can fail whole by chance.
+    telling_size constant integer := 5;
+    failed_whole boolean;
+BEGIN
+    WITH counted AS (
+        SELECT (was).batch_id, count(*) AS finished, count(*) FILTER (WHERE outcome = 'answered') AS answered,
+               count(*) FILTER (WHERE outcome IN ('transient', 'timeout', 'lease_lost', 'malformed')) AS failed
+        FROM unnest(ended) GROUP BY 1
+    ), updated AS (
+        UPDATE triage.batches b
+        SET finished = b.finished + n.finished, answered = b.answered + n.answered,
+            failed = b.failed + n.failed, last_finished_at = at
+        FROM counted n
+        WHERE b.id = n.batch_id AND b.id = ANY (ARRAY(SELECT batch_id FROM counted))
+        RETURNING b.failed, b.started
+    )
+    SELECT bool_or(failed >= telling_size AND failed = started) IS TRUE INTO failed_whole FROM updated;
+    RETURN failed_whole;
+END $$;
+
+-- Settles the tokens of a model's calls, and learns its limits from them.
+CREATE FUNCTION triage.learn_limits(
+    m triage.models, ms triage.model_state, ended triage.ended[], limit_binds boolean, at timestamptz
+) RETURNS triage.model_state LANGUAGE plpgsql AS $$
+DECLARE
+    e triage.ended;
+BEGIN
+    FOREACH e IN ARRAY ended LOOP
+        CONTINUE WHEN (e.was).model <> m.name;
+        ms := triage.settle_tokens(ms, m, (e.was).started_at, (e.was).reserved_tokens, e.charged_tokens, e.spent_tokens);
+        IF num_nonnulls(e.advertised_requests, e.advertised_tokens, ms.advertised_at) > 0 THEN
+            ms := triage.learn_from_headers(ms, at, e.advertised_requests, e.advertised_tokens, e.outcome = 'answered');
+        END IF;
+        IF e.outcome = 'answered' AND (e.was).incident_id IS NOT NULL THEN
+            ms := triage.learn_from_answer(ms, at, e.latency, e.charged_tokens, limit_binds);
+        ELSIF e.outcome = 'throttled' THEN
+            IF NOT e.singled_out THEN
+                ms := triage.learn_from_throttle(ms, at, (e.was).start_number, (
+                    SELECT count(*)::integer FROM triage.running r
+                    WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
+            END IF;
+            ms.last_throttled_incident := (e.was).incident_id;
+            ms.last_throttled_at := at;
+        END IF;
+    END LOOP;
+    RETURN ms;
+END $$;
+
+-- Keeps the queue's totals, and its rate as a count that fades with a time constant of one minute.
+CREATE FUNCTION triage.count_verdicts(qs triage.queue_state, verdicts integer, at timestamptz)
+RETURNS triage.queue_state LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- After a longer rest, the rate starts afresh.
+    spell constant interval := '5 minutes';
+BEGIN
+    IF qs.recent_at IS NULL OR at - qs.recent_at > spell THEN
+        qs.recent_since := at;
+        qs.recent_verdicts := 0;
+    ELSE
+        qs.recent_verdicts := qs.recent_verdicts * exp(triage.seconds(qs.recent_at - at) / 60) + verdicts;
+    END IF;
+    qs.recent_at := at;
+    qs.verdicts_total := qs.verdicts_total + verdicts;
+    RETURN qs;
+END $$;

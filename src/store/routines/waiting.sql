@@ -1,0 +1,75 @@
+-- Incidents that wait: their order, and how they become due.
+
+-- Each step of severity is worth ten minutes of waiting, so severe goes first and nothing starves.
+CREATE FUNCTION triage.rank(arrived timestamptz, severity smallint) RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN arrived - severity * interval '10 minutes';
+
+-- A hint to the queue's workers: 'work' has arrived, there is 'room', or 'settings' changed.
+CREATE FUNCTION triage.wake(queue text, why text) RETURNS void
+LANGUAGE sql
+RETURN pg_notify('triage', why || ':' || queue);
+
+CREATE FUNCTION triage.state_at(due_at timestamptz, at timestamptz) RETURNS triage.wait_state
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN due_at <= at THEN 'due'::triage.wait_state ELSE 'scheduled' END;
+
+-- The state of an incident that may start at once, unless its tenant is on hold.
+CREATE FUNCTION triage.first_state(tenant text) RETURNS triage.wait_state
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE WHEN EXISTS (SELECT FROM triage.tenants WHERE name = tenant AND held) THEN 'parked' ELSE 'due' END;
+END $$;
+
+CREATE FUNCTION triage.first_due(qs triage.queue_state, wanted triage.wait_state) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT due_at FROM triage.waiting
+            WHERE queue = qs.queue AND state = wanted AND due_at >= qs.due_floor ORDER BY due_at LIMIT 1);
+END $$;
+
+-- Makes scheduled incidents due once their time has come. True if more are left for the next exchange.
+CREATE FUNCTION triage.promote(qs triage.queue_state, at timestamptz) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- Keeps the model's lock short when a whole backlog comes due at once.
+    most constant integer := 1000;
+    promoted integer;
+BEGIN
+    UPDATE triage.waiting SET state = 'due'
+    WHERE incident_id = ANY (ARRAY(
+        SELECT incident_id FROM triage.waiting
+        WHERE queue = qs.queue AND state = 'scheduled' AND due_at BETWEEN qs.due_floor AND at
+        ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS promoted = ROW_COUNT;
+    RETURN promoted = most;
+END $$;
+
+CREATE FUNCTION triage.evidence_bytes(incident bigint) RETURNS integer
+LANGUAGE sql STABLE
+RETURN (SELECT least(coalesce(sum(octet_length(payload)), 0), 1e9) FROM triage.alerts WHERE incident_id = incident);
+
+-- Sends decided incidents round again, and returns how many. One that waits or runs is left alone.
+-- So is an oversized alert's: only a part was kept, and a model must not clear it on that.
+CREATE FUNCTION triage.triage_again(ids bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    queues text[];
+    sent bigint;
+BEGIN
+    -- Two callers take turns, so the second sees the first one's rows, claimed since or not.
+    PERFORM FROM triage.incidents WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE;
+    WITH added AS (
+        INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
+        SELECT i.id, i.queue, i.tenant, triage.rank(clock_timestamp(), i.severity),
+               triage.first_state(i.tenant), clock_timestamp(), triage.evidence_bytes(i.id)
+        FROM triage.incidents i
+        WHERE i.id = ANY (ids)
+          AND NOT EXISTS (SELECT FROM triage.waiting w WHERE w.incident_id = i.id)
+          AND NOT EXISTS (SELECT FROM triage.running r WHERE r.incident_id = i.id)
+          AND NOT EXISTS (SELECT FROM triage.verdict_log v WHERE v.incident_id = i.id AND v.reason = 'oversized')
+        RETURNING queue
+    )
+    SELECT array_agg(DISTINCT queue), count(*) INTO queues, sent FROM added;
+    PERFORM triage.wake(queue, 'work') FROM unnest(queues) queue;
+    RETURN sent;
+END $$;

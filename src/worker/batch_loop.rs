@@ -1,0 +1,266 @@
+//! The loop of one worker.
+
+use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use tokio::{
+    sync::broadcast::{self, error::RecvError},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Settings, Worker,
+    batch::Batch,
+    call::Leased,
+    metrics,
+    trouble::{Trouble, plainer_forms},
+};
+use crate::{
+    api::BatchMode,
+    store::{self, Error, Exchange, Exchanged, Outcome, Report, Wake, WakeReason},
+};
+
+/// A worker that looked in vain lets others answer new work for this long, so one incident does not wake every pod.
+const STAND_BACK: Duration = Duration::from_millis(100);
+/// How long a worker that is shutting down keeps trying to report to a database that is away.
+const LAST_REPORT: Duration = Duration::from_secs(60);
+
+pub struct BatchLoop {
+    worker: Arc<Worker>,
+    settings: Arc<Settings>,
+    batch: Batch,
+    calls: JoinSet<Report>,
+    /// Leases being worked on or waiting to be reported.
+    known: HashSet<i64>,
+    finished: Vec<Report>,
+    look_at: Instant,
+    /// When a hint of new work is next acted on; `None` while it could not help.
+    heed_work_at: Option<Instant>,
+    /// Sleeping between `Barrier` batches.
+    resting: bool,
+    /// The database has asked for another exchange at once.
+    again: bool,
+    trouble: Option<Trouble>,
+}
+
+impl BatchLoop {
+    pub fn new(worker: Arc<Worker>, settings: Settings) -> Self {
+        Self {
+            worker,
+            settings: Arc::new(settings),
+            batch: Batch::default(),
+            calls: JoinSet::new(),
+            known: HashSet::new(),
+            finished: Vec::new(),
+            look_at: Instant::now(),
+            heed_work_at: None,
+            resting: false,
+            again: false,
+            trouble: None,
+        }
+    }
+
+    pub async fn run(mut self, mut wakes: broadcast::Receiver<Wake>, shutdown: CancellationToken) {
+        loop {
+            let draining = shutdown.is_cancelled();
+            while let Some(done) = self.calls.try_join_next() {
+                self.finished.extend(done);
+            }
+            let given_up =
+                (self.trouble.as_ref()).is_some_and(|it| it.since.elapsed() > LAST_REPORT);
+            if draining && self.calls.is_empty() && (self.finished.is_empty() || given_up) {
+                return;
+            }
+            let free = if draining {
+                0
+            } else {
+                self.worker.slots - self.calls.len() as u32
+            };
+            let (batch, room) = self.batch.room(&self.settings.queue.batch, Instant::now());
+            let want = free.min(room);
+            // With nothing in hand and no room, a `Barrier` batch ran out of time and has to be closed.
+            let can_look = want > 0 || self.calls.is_empty();
+            if !self.finished.is_empty() || self.again || can_look && self.look_at <= Instant::now()
+            {
+                let result = match self.exchange(batch, want).await {
+                    Err(error) if error.is_about_data() && !self.finished.is_empty() => {
+                        self.report_one_by_one().await
+                    }
+                    other => other,
+                };
+                self.take_note(result).await;
+                continue;
+            }
+            tokio::select! {
+                Some(done) = self.calls.join_next() => self.finished.extend(done),
+                () = sleep_until(self.look_at), if can_look => {}
+                () = shutdown.cancelled(), if !draining => {}
+                wake = wakes.recv(), if !wakes.is_closed() => self.hear(wake),
+            }
+        }
+    }
+
+    fn hear(&mut self, wake: Result<Wake, RecvError>) {
+        let reason = match wake {
+            Ok(Wake {
+                queue: Some(queue), ..
+            }) if queue != self.worker.queue => return,
+            Ok(wake) => wake.reason,
+            Err(_) => WakeReason::Room,
+        };
+        let look_at = match reason {
+            WakeReason::Settings => Some(Instant::now()),
+            _ if self.resting => None,
+            WakeReason::Room => Some(Instant::now()),
+            WakeReason::Work => self.heed_work_at,
+        };
+        self.look_at = look_at.map_or(self.look_at, |at| at.min(self.look_at));
+    }
+
+    async fn send(
+        &self,
+        reports: &[Report],
+        batch: Option<i64>,
+        want: u32,
+    ) -> store::Result<Exchanged> {
+        let worker = &*self.worker;
+        let own_spec = worker.models[0].spec.as_ref();
+        let request = Exchange {
+            queue: &worker.queue,
+            worker: &worker.name,
+            models: worker.models.iter().map(|model| &*model.name).collect(),
+            unfit: self.settings.unfit.iter().map(String::as_str).collect(),
+            reports,
+            want,
+            batch,
+            known: (self.trouble.as_ref()).map(|_| self.known.iter().copied().collect()),
+            overhead_tokens: self.settings.overhead_tokens,
+            max_input_tokens: own_spec.map(|spec| spec.max_input_tokens),
+            max_output_tokens: own_spec.map(|spec| spec.output_cap()),
+        };
+        let reply = worker.store.exchange(&request).await?;
+        metrics::count_verdicts(&worker.queue, &reply.verdicts);
+        Ok(reply)
+    }
+
+    async fn exchange(&mut self, batch: Option<i64>, want: u32) -> store::Result<()> {
+        self.again = false;
+        let sent = Instant::now();
+        let reply = self.send(&self.finished, batch, want).await?;
+        let received = Instant::now();
+        for report in self.finished.drain(..) {
+            self.known.remove(&report.lease);
+        }
+        if reply.outdated {
+            return Err(Error::SchemaChanged("its routines were replaced".into()));
+        }
+        if reply.settings_version != self.settings.version {
+            // On an error the new leases are not in `known`, so the next exchange gives them back.
+            self.settings = Arc::new(Settings::load(&self.worker).await?);
+        }
+        self.again = reply.again;
+        self.start(&reply, sent, received);
+        self.plan_next_look(&reply, want, received);
+        Ok(())
+    }
+
+    /// One report that the database cannot store must not keep the others out.
+    async fn report_one_by_one(&mut self) -> store::Result<()> {
+        // If this fails too, no report is to blame.
+        self.send(&[], None, 0).await?;
+        while let Some(report) = self.finished.last() {
+            for form in plainer_forms(report) {
+                match self.send(&[form], None, 0).await {
+                    Ok(_) => break,
+                    Err(error) if error.is_about_data() => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            self.known.remove(&report.lease);
+            self.finished.pop();
+        }
+        self.look_at = Instant::now();
+        Ok(())
+    }
+
+    fn start(&mut self, reply: &Exchanged, sent: Instant, received: Instant) {
+        let leases = reply.leases.iter();
+        let incidents: Vec<_> = leases.filter_map(|lease| lease.incident_id).collect();
+        if let Some(id) = reply.batch.filter(|_| !incidents.is_empty()) {
+            self.batch.started(id, incidents.len() as u32, received);
+        }
+        let sizes = self.settings.models.values();
+        let size = sizes.map(|spec| spec.max_input_tokens).fold(0, u32::max);
+        let worker = self.worker.clone();
+        let evidence = async move {
+            let loaded = worker.source.load(&worker.store, &incidents, size).await;
+            loaded.map(Arc::new).map_err(|error| {
+                tracing::warn!(?incidents, %error, "cannot load the evidence; giving them back");
+                error.to_string()
+            })
+        };
+        let evidence = evidence.boxed().shared();
+        for lease in &reply.leases {
+            let (id, delay) = (lease.id, Duration::from_secs_f64(lease.delay));
+            let leased = Leased {
+                worker: self.worker.clone(),
+                settings: self.settings.clone(),
+                lease: lease.clone(),
+                starts: received + delay,
+                // Counted from before the claim, so it is never later than the database's.
+                ends: sent + delay + Duration::from_secs_f64(reply.lease_seconds),
+            };
+            let running = AssertUnwindSafe(leased.run(evidence.clone())).catch_unwind();
+            self.known.insert(id);
+            self.calls.spawn(running.map(move |report| {
+                report.unwrap_or_else(|_| Report {
+                    lease: id,
+                    outcome: Outcome::Transient,
+                    error: Some("the worker panicked".into()),
+                    ..Report::default()
+                })
+            }));
+        }
+    }
+
+    fn plan_next_look(&mut self, reply: &Exchanged, want: u32, now: Instant) {
+        let queue = &self.settings.queue;
+        let polling = if reply.busy {
+            queue.polling.busy
+        } else {
+            queue.polling.idle
+        }
+        .0;
+        let hint = reply.look_in.map_or(polling, |seconds| {
+            Duration::from_secs_f64(seconds).min(polling)
+        });
+        let nothing_due = reply.blocked.is_none() && !hint.is_zero();
+        if nothing_due && want > 0 {
+            self.batch.ran_dry();
+        }
+        let barrier = queue.batch.mode == BatchMode::Barrier;
+        self.resting = barrier
+            && self.calls.is_empty()
+            && (self.batch.pass_barrier(&queue.batch, now) || nothing_due);
+        self.look_at = now + if self.resting { polling } else { hint };
+        self.heed_work_at = match reply.blocked {
+            Some(_) => None,
+            None if reply.leases.is_empty() => Some(now + STAND_BACK),
+            None => Some(now),
+        };
+    }
+
+    async fn take_note(&mut self, result: store::Result<()>) {
+        match (result, self.trouble.take()) {
+            (Ok(()), None) => {}
+            (Ok(()), Some(trouble)) => trouble.end(&self.worker).await,
+            (Err(error), trouble) => {
+                let mut trouble = trouble.unwrap_or_else(Trouble::begins);
+                trouble.endure(&self.worker, error).await;
+                (self.trouble, self.look_at) = (Some(trouble), Instant::now());
+            }
+        }
+    }
+}

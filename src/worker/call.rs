@@ -1,0 +1,187 @@
+//! One lease: the next call for an incident, or a canary, and the report of what became of it.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{Model, Settings, Worker, metrics};
+use crate::{
+    api::{Dialect, TriageModelSpec},
+    incident::Evidence,
+    llm::{Failure, FailureKind, Prompt, Reply},
+    store::{Lease, Outcome, Report},
+    triage::{self, Origin, Progress},
+};
+
+/// Kept free at the end of a lease, to report in.
+const REPORTING_TIME: Duration = Duration::from_secs(1);
+
+pub struct Leased {
+    pub worker: Arc<Worker>,
+    pub settings: Arc<Settings>,
+    pub lease: Lease,
+    pub starts: Instant,
+    pub ends: Instant,
+}
+
+impl Leased {
+    pub async fn run(
+        self,
+        evidence: impl Future<Output = Result<Arc<HashMap<i64, Evidence>>, String>>,
+    ) -> Report {
+        let report = match self.lease.incident_id {
+            _ if self.settings.unfit.contains(&self.lease.model) => {
+                self.no_call(Outcome::Released, "the settings changed")
+            }
+            None => self.canary().await,
+            Some(id) => match evidence.await.as_ref().map(|loaded| loaded.get(&id)) {
+                Ok(Some(evidence)) => self.next_call(evidence).await,
+                Ok(None) => self.no_call(Outcome::Malformed, "the incident has no alerts"),
+                Err(error) => self.no_call(Outcome::Released, error),
+            },
+        };
+        let Report { outcome, error, .. } = &report;
+        let (queue, incident) = (&self.worker.queue, self.lease.incident_id);
+        match outcome {
+            Outcome::Answered => {}
+            Outcome::Throttled | Outcome::Released => {
+                tracing::debug!(queue, incident, ?outcome, error, "put back");
+            }
+            _ => tracing::warn!(queue, incident, ?outcome, error, "the call failed"),
+        }
+        report
+    }
+
+    fn model(&self) -> (&Model, &TriageModelSpec) {
+        let name = &self.lease.model;
+        let model = self.worker.models.iter().find(|model| model.name == *name);
+        let model = model.expect("a lease is for one of the worker's models");
+        (model, &self.settings.models[name])
+    }
+
+    async fn canary(&self) -> Report {
+        let settings = &self.settings.queue.prompt;
+        let prompt = Prompt::canary(&settings.instructions, triage::first_ask(settings));
+        self.ask(&prompt, "canary").await.0
+    }
+
+    async fn next_call(&self, evidence: &Evidence) -> Report {
+        let (model, spec) = self.model();
+        // What another release wrote may be unreadable, and the triage then starts again.
+        let saved = self.lease.progress.clone();
+        let mut progress: Progress =
+            (saved.and_then(|saved| serde_json::from_value(saved).ok())).unwrap_or_default();
+        let call = progress.next_call(evidence, &self.settings.queue.prompt, spec.max_input_tokens);
+        let (report, Some(reply)) = self.ask(&call.prompt, call.purpose()).await else {
+            return self.too_late();
+        };
+        let origin = Origin {
+            lease: self.lease.id,
+            model: model.client.endpoint().model.clone(),
+        };
+        progress.record(&call, &reply, origin);
+        let finished = progress.is_finished();
+        Report {
+            finished,
+            conclusion: Some(progress.conclusion()),
+            progress: (!finished).then(|| serde_json::json!(progress)),
+            ..report
+        }
+    }
+
+    /// There is no reply if the call could not be made.
+    async fn ask(&self, prompt: &Prompt, purpose: &str) -> (Report, Option<Reply>) {
+        // Even a sleep that is already over waits for the timer's next tick.
+        if self.starts > Instant::now() {
+            sleep_until(self.starts).await;
+        }
+        let (began, limit) = (Instant::now(), self.settings.queue.batch.item_timeout);
+        if began + limit.0 + REPORTING_TIME > self.ends {
+            return (self.too_late(), None);
+        }
+        let (model, spec) = self.model();
+        let (outcome, reply) = match timeout(limit.0, model.client.ask(prompt, spec)).await {
+            Ok(reply) => (outcome_of(&reply), reply),
+            Err(_) => {
+                let message = format!("no answer within batch.itemTimeout ({limit})");
+                let failure = Failure::new(FailureKind::Transient, message);
+                (Outcome::Timeout, Reply::failed(failure, ""))
+            }
+        };
+        let took = began.elapsed();
+        metrics::count_call(&self.worker.queue, &model.name, outcome, took, reply.usage);
+        let (charged, spent) = self.tokens(prompt, outcome, &reply);
+        let usage = reply.usage.unwrap_or_default();
+        let report = Report {
+            lease: self.lease.id,
+            outcome,
+            error: reply.failure().map(|failure| failure.message.clone()),
+            latency: Some(took.as_secs_f64()),
+            purpose: Some(purpose.into()),
+            instructions_hash: Some(self.settings.instructions_hash.clone()),
+            prompt: Some(prompt.user.clone()),
+            reply: Some(reply.text.clone()),
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            charged_tokens: Some(charged),
+            spent_tokens: Some(spent),
+            retry_after: reply.failure().and_then(|failure| match failure.kind {
+                FailureKind::Throttled { retry_after } => Some(retry_after?.as_secs_f64()),
+                _ => None,
+            }),
+            advertised_requests: reply.advertised.requests_per_minute,
+            advertised_tokens: reply.advertised.tokens_per_minute,
+            ..Report::default()
+        };
+        (report, Some(reply))
+    }
+
+    /// What a call takes of the minute's limit, and of the day's cap.
+    fn tokens(&self, prompt: &Prompt, outcome: Outcome, reply: &Reply) -> (u32, u32) {
+        let (model, spec) = self.model();
+        let worst = prompt.estimated_tokens() + spec.output_cap();
+        let Some(usage) = reply.usage else {
+            // A call that was turned away counts against the minute, and costs no money.
+            let was_served = matches!(
+                outcome,
+                Outcome::Answered | Outcome::Malformed | Outcome::Timeout
+            );
+            return (worst, if was_served { worst } else { 0 });
+        };
+        // OpenAI and Azure charge the minute for the whole output cap, Anthropic for what was used.
+        let output = match model.client.endpoint().api {
+            Dialect::Anthropic => usage.output_tokens,
+            Dialect::OpenAI | Dialect::AzureOpenAI => spec.output_cap(),
+        };
+        let input = usage.input_tokens;
+        (input + output, input + usage.output_tokens)
+    }
+
+    fn too_late(&self) -> Report {
+        let why = "the call could not have ended within its lease";
+        self.no_call(Outcome::Released, why)
+    }
+
+    fn no_call(&self, outcome: Outcome, why: &str) -> Report {
+        Report {
+            lease: self.lease.id,
+            outcome,
+            error: Some(why.into()),
+            charged_tokens: Some(0),
+            spent_tokens: Some(0),
+            ..Report::default()
+        }
+    }
+}
+
+fn outcome_of(reply: &Reply) -> Outcome {
+    match reply.failure().map(|failure| failure.kind) {
+        None => Outcome::Answered,
+        Some(FailureKind::Throttled { .. }) => Outcome::Throttled,
+        Some(FailureKind::Unavailable) => Outcome::Unavailable,
+        Some(FailureKind::TooLarge) => Outcome::TooLarge,
+        Some(FailureKind::Refused) => Outcome::Refused,
+        Some(FailureKind::Malformed) => Outcome::Malformed,
+        Some(FailureKind::Transient) => Outcome::Transient,
+    }
+}

@@ -1,0 +1,43 @@
+//! Where a worker's evidence comes from.
+
+use std::collections::HashMap;
+
+use crate::incident::Evidence;
+use crate::store::{Result, Store};
+
+pub enum Source {
+    Incidents,
+    /// An evaluation's cases, by the ids under which they wait.
+    Cases(HashMap<i64, CaseEvidence>),
+}
+
+#[derive(Clone)]
+pub enum CaseEvidence {
+    Given(Evidence),
+    /// That of a stored incident.
+    Of(i64),
+}
+
+impl Source {
+    pub(super) async fn load(
+        &self,
+        store: &Store,
+        ids: &[i64],
+        max_input_tokens: u32,
+    ) -> Result<HashMap<i64, Evidence>> {
+        let Self::Cases(cases) = self else {
+            return store.evidence(ids, max_input_tokens).await;
+        };
+        let mut loaded = HashMap::new();
+        for id in ids {
+            let evidence = match &cases[id] {
+                CaseEvidence::Given(evidence) => Some(evidence.clone()),
+                CaseEvidence::Of(incident) => {
+                    (store.evidence(&[*incident], max_input_tokens).await?).remove(incident)
+                }
+            };
+            loaded.extend(evidence.map(|evidence| (*id, evidence)));
+        }
+        Ok(loaded)
+    }
+}

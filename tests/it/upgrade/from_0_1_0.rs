@@ -1,0 +1,141 @@
+//! The dump has verdicts, a review, a held tenant, a hold, waiting and in-flight work, and undelivered webhooks.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use triage_operator::{simulator::provider::Behaviour, store::Error};
+
+use super::written_by_0_1_0;
+use crate::gateway::harness::{ADMIN, Site, column, reply};
+use crate::gateway::receiver::{Health, Receiver};
+use crate::support::{Rig, TestDb, until};
+
+async fn upgraded() -> TestDb {
+    let db = written_by_0_1_0("").await;
+    assert!(matches!(db.store.check().await, Err(Error::SchemaTooOld)));
+    db.store.migrate().await.unwrap();
+    db
+}
+
+#[tokio::test]
+async fn its_schema_ends_up_the_same_as_a_new_one() {
+    let (old, new) = (upgraded().await, TestDb::new().await);
+    // The order of a dump does not depend on when objects were made.
+    let schema = ["--schema-only"];
+    assert_eq!(old.dump(&schema), new.dump(&schema));
+    let ledger = "SELECT (SELECT jsonb_agg((version, checksum) ORDER BY version) FROM triage.migrations) || to_jsonb(i)
+                  FROM triage.installed i";
+    assert_eq!(
+        old.scalar::<Value>(ledger).await,
+        new.scalar::<Value>(ledger).await
+    );
+}
+
+#[tokio::test]
+async fn everything_that_it_stored_is_found() {
+    let site = Site::on(upgraded().await);
+    let receiver = Receiver::start(Health::Up).await;
+    site.write("webhooks.yaml", &json!([receiver.entry("soar")]));
+    site.db
+        .execute("UPDATE triage.outbox SET due_at = now()")
+        .await;
+    let gateway = site.gateway().await;
+
+    let incidents = &gateway.get("/v1/incidents").await["incidents"];
+    assert_eq!(
+        column(incidents, "id"),
+        json!(Vec::from_iter((1..=12).rev()))
+    );
+    let states = "waiting waiting in_flight in_flight in_flight waiting held stored decided decided decided decided";
+    assert_eq!(
+        column(incidents, "state"),
+        json!(Vec::from_iter(states.split(' ')))
+    );
+    let verdicts = &gateway.get("/v1/verdicts").await["verdicts"];
+    assert_eq!(
+        column(verdicts, "source"),
+        json!(["model", "failure", "analyst", "model"])
+    );
+
+    let reviewed = gateway.get("/v1/incidents/2").await;
+    assert_eq!(reviewed["rationale"], "This account is stolen.");
+    let prompt = reviewed["verdicts"][1]["prompt"].as_str().unwrap();
+    assert!(prompt.contains("Be strict.") && prompt.contains("Nightly backup"));
+    assert!(
+        reviewed["verdicts"][1]["reply"]
+            .as_str()
+            .unwrap()
+            .contains("benign")
+    );
+    assert_eq!(
+        column(&reviewed["attempts"], "outcome"),
+        json!(["answered"])
+    );
+    assert_eq!(gateway.get("/v1/agreement").await["rules"][0]["missed"], 1);
+    assert_eq!(
+        gateway.get("/v1/actions").await["actions"][0]["actor"],
+        "ana"
+    );
+    assert_eq!(
+        gateway.get("/v1/rejected").await["rejected"][0]["text"],
+        "not json"
+    );
+    let backlog = gateway.get("/v1/queues/backlog").await;
+    assert_eq!(backlog["hold"]["reason"], "provider incident");
+    let note = site.db.store.tenant_settings("acme").await.unwrap().note;
+    assert_eq!(note.as_deref(), Some("10.0.0.5 is the scanner."));
+    until("the webhooks are delivered", async || {
+        receiver.log().accepted.len() == 5
+    })
+    .await;
+
+    let again = gateway.request(Method::POST, ADMIN, "/v1/alerts?tenant=acme");
+    let (_, report) = reply(again.body(include_str!("alerts.ndjson"))).await;
+    assert_eq!(
+        (&report["accepted"], &report["duplicate"]),
+        (&json!(0), &json!(3))
+    );
+
+    // A reader's cursor from before the upgrade leads on to what comes after it.
+    gateway.review(1, "benign").await;
+    let feed = gateway.get("/v1/feed?cursor=4").await;
+    assert_eq!(column(&feed["verdicts"], "incident_id"), json!([2, 1]));
+    let (status, _) = reply(gateway.request(Method::GET, ADMIN, "/v1/feed?cursor=6")).await;
+    assert_eq!(status, 409);
+}
+
+#[tokio::test]
+async fn its_unfinished_work_is_triaged_at_no_cost_in_attempts() {
+    // Its queue allows one attempt, so one that was charged would show as a failure.
+    let rig = Rig::new(upgraded().await, Behaviour::default()).await;
+    rig.db.execute("UPDATE triage.running SET lease_until = now(); UPDATE triage.waiting SET due_at = now()").await;
+    let _worker = rig.workers("default", 1, 4);
+    let decided = "triage.verdicts WHERE incident_id >= 8 AND source = 'model' AND attempts = 1";
+    until("they are decided", async || {
+        rig.db.count(decided).await == 5
+    })
+    .await;
+    let left = "SELECT array_agg(incident_id ORDER BY incident_id) FROM triage.waiting";
+    assert_eq!(rig.db.scalar::<Vec<i64>>(left).await, [6, 7]);
+}
+
+#[tokio::test]
+async fn what_users_built_and_granted_survives() {
+    let db = written_by_0_1_0("").await;
+    db.execute(
+        "CREATE ROLE reporting; GRANT USAGE ON SCHEMA triage TO reporting;
+         GRANT SELECT ON triage.verdicts TO reporting; GRANT EXECUTE ON FUNCTION triage.enqueue TO reporting;
+         CREATE VIEW triage.attacks AS SELECT incident_id FROM triage.verdicts WHERE verdict = 'true_positive';
+         CREATE FUNCTION triage.send(id text) RETURNS bigint LANGUAGE sql RETURN triage.enqueue('default', 'a', id, '{}')",
+    )
+    .await;
+    for round in ["from 0.1.0", "to the next release"] {
+        db.store.migrate().await.unwrap();
+        assert_eq!(db.count("triage.attacks").await, 3, "{round}");
+        let as_them = format!(
+            "BEGIN; SET LOCAL ROLE reporting; SELECT triage.send('{round}'); SELECT * FROM triage.verdicts; COMMIT"
+        );
+        db.execute(&as_them).await;
+        db.execute("UPDATE triage.installed SET digest = 'earlier'")
+            .await;
+    }
+}
