@@ -7,6 +7,7 @@ pub mod api;
 pub mod cli;
 pub mod database;
 pub mod eval;
+pub mod evidence;
 pub mod export;
 pub mod gateway;
 pub mod incident;

@@ -9,7 +9,9 @@ use std::{
 
 use triage_operator::simulator::provider::{Call, Outcome};
 
-use crate::world::{ITEM_TIMEOUT, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, World};
+use crate::world::{
+    ITEM_TIMEOUT, LONG_EVERY, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, SCRIPT_LINES, World,
+};
 
 /// A worker starts a call at most this long after it was admitted, so a valve that was lowered may lag by as much.
 const START_LAG: Duration = Duration::from_millis(1500);
@@ -25,13 +27,18 @@ pub struct Findings {
     pub over_model_limit: usize,
     /// Verdicts other than `needs_review` that the provider never gave for that incident.
     pub unfounded: usize,
+    /// Cleared, although some line of theirs was in no prompt that the model answered.
+    pub cleared_unseen: usize,
+    /// Calls for a part whose answer was already stored.
+    pub asked_again: i64,
     pub slowest_switchover: Duration,
     context: String,
 }
 
 impl Findings {
     pub fn broken(&self) -> usize {
-        (self.lost + self.double_verdicts) as usize
+        (self.lost + self.double_verdicts + self.asked_again) as usize
+            + self.cleared_unseen
             + self.over_valve
             + self.over_model_limit
             + self.unfounded
@@ -43,12 +50,14 @@ impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave; back {:.1?} after a switchover at worst\n  {}",
+            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave, {} cleared unseen, {} parts asked again; back {:.1?} after a switchover at worst\n  {}",
             self.lost,
             self.double_verdicts,
             self.over_valve,
             self.over_model_limit,
             self.unfounded,
+            self.cleared_unseen,
+            self.asked_again,
             self.slowest_switchover,
             self.context
         )
@@ -62,8 +71,8 @@ pub async fn check(world: &World) -> Findings {
 
     let over_valve = QUEUES.iter().map(|queue| {
         let of_queue = calls.iter().filter(|call| {
-            call.marker
-                .as_ref()
+            call.markers
+                .first()
                 .is_some_and(|marker| marker.starts_with(queue))
         });
         starts_over(of_queue.copied(), |at| valve(world, queue, at))
@@ -74,13 +83,24 @@ pub async fn check(world: &World) -> Findings {
     let too_soon = a_minute_apart
         .filter(|(first, last)| last.started - first.started < Duration::from_secs(60));
 
-    let given: HashSet<_> = all
-        .iter()
-        .filter_map(|call| match call.outcome {
-            Outcome::Answered(verdict) => Some(format!("{} {verdict}", call.marker.as_ref()?)),
-            _ => None,
-        })
-        .collect();
+    let (mut given, mut seen) = (HashSet::new(), HashSet::new());
+    for call in &all {
+        if let Outcome::Answered(verdict) = call.outcome {
+            seen.extend(&call.markers);
+            let incidents = call.markers.iter().filter_map(|it| it.split('#').next());
+            given.extend(incidents.map(|incident| format!("{incident} {verdict}")));
+        }
+    }
+    let long_and_cleared: Vec<String> = db
+        .scalar(&format!(
+            "SELECT ARRAY(SELECT external_id FROM triage.verdicts
+                          WHERE verdict IN ('benign', 'false_positive') AND split_part(external_id, '/', 2)::int % {LONG_EVERY} = 0)"
+        ))
+        .await;
+    assert!(!long_and_cleared.is_empty(), "no long incident was cleared");
+    let is_unseen = |incident: &&String| {
+        (1..=SCRIPT_LINES).any(|line| !seen.contains(&format!("{incident}#{line}")))
+    };
     let recorded: Vec<String> = db
         .scalar("SELECT coalesce(array_agg(external_id || ' ' || verdict), '{}') FROM triage.verdicts WHERE verdict <> 'needs_review'")
         .await;
@@ -102,10 +122,18 @@ pub async fn check(world: &World) -> Findings {
             .iter()
             .filter(|verdict| !given.contains(*verdict))
             .count(),
+        cleared_unseen: long_and_cleared.iter().filter(is_unseen).count(),
+        asked_again: db
+            .count(
+                "triage.calls first JOIN triage.calls again USING (incident_id, purpose)
+                 WHERE first.outcome = 'answered' AND again.lease > first.lease",
+            )
+            .await,
         slowest_switchover: world.slowest_switchover,
         context: format!(
-            "{} incidents, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
+            "{} incidents, {} of them cleared after several parts, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
             world.accepted,
+            long_and_cleared.len(),
             world.faults.values().sum::<u32>(),
             world.took,
             all.len(),

@@ -23,6 +23,10 @@ pub const ITEM_TIMEOUT: Duration = Duration::from_secs(1);
 const WORKERS: usize = 8;
 const SLOTS: u32 = 48;
 const TENANTS: i32 = 20;
+/// One incident in this many has a script that takes several prompts. Each of its lines is marked.
+pub const LONG_EVERY: u32 = 23;
+pub const SCRIPT_LINES: u32 = 12;
+const MAX_INPUT_TOKENS: u32 = 2000;
 /// A run with no verdict for this long has lost something.
 const STUCK: Duration = Duration::from_secs(90);
 
@@ -63,6 +67,7 @@ impl World {
         let store = Store::for_service(Database::at(&url), 8, Duration::from_secs(120)).unwrap();
         let mut rig = Rig::new(TestDb { url, store }, Behaviour { seed, ..healthy() }).await;
         rig.change_model(|model| {
+            model.max_input_tokens = MAX_INPUT_TOKENS;
             model.limits.concurrency = Some(MODEL_AT_ONCE);
             model.limits.requests_per_minute = Some(MODEL_PER_MINUTE);
         })
@@ -165,13 +170,19 @@ async fn feed(store: Store, incidents: u32) {
         let send = || {
             sqlx::query(
                 "SELECT triage.enqueue(queue, 'tenant-' || n % $3, id, jsonb_build_object('title', '<<m:' || id || '>>',
-                            'log', (ARRAY['scheduled backup', 'mimikatz credential dump', 'vulnerability scanner'])[n / 3 % 3 + 1]))
-                 FROM generate_series($1, $2) n, LATERAL (SELECT ($4::text[])[n % 3 + 1] AS queue) q, concat(queue, '/', n) id",
+                            'log', concat(script, (ARRAY['scheduled backup', 'mimikatz dump', 'vulnerability scanner'])[n / 3 % 3 + 1])))
+                 FROM generate_series($1, $2) n, LATERAL (SELECT ($4::text[])[n % 3 + 1] AS queue) q, concat(queue, '/', n) id,
+                 LATERAL (SELECT string_agg(format('<<m:%s#%s>> %s; ', id, line, words), '' ORDER BY line) AS script
+                          FROM generate_series(1, $6) line,
+                          LATERAL (SELECT string_agg(md5(id || line || word), ' ') AS words FROM generate_series(1, 20) word) w
+                          WHERE n % $5 = 0) s",
             )
             .bind(first.cast_signed())
             .bind((first + STEP).min(incidents).cast_signed() - 1)
             .bind(TENANTS)
             .bind(QUEUES)
+.bind(LONG_EVERY.cast_signed())
+.bind(SCRIPT_LINES.cast_signed())
             .execute(store.pool())
         };
         while send().await.is_err() {

@@ -1,6 +1,7 @@
 //! How fast the engine itself is, with a provider that answers at once and durable commits.
 
 mod depth;
+mod prompts;
 mod snapshot;
 mod speed;
 
@@ -10,6 +11,7 @@ use triage_operator::simulator::provider::{Behaviour, Simulator};
 
 use crate::support::{Process, Rig, Server};
 pub use depth::depth;
+pub use prompts::prompts;
 pub use snapshot::snapshot;
 pub use speed::speed;
 

@@ -124,7 +124,7 @@ pub async fn run(server: &Server, scenario: &Scenario, seed: u64, real_time: boo
     let waits = enqueued.iter().map(|(marker, sent): (&String, &Instant)| {
         let call = calls
             .iter()
-            .find(|call| call.marker.as_ref() == Some(marker));
+            .find(|call| call.markers.first() == Some(marker));
         call.map_or(at(RUN), |call| call.started)
             .duration_since(*sent)
             .div_duration_f64(trial.call())

@@ -68,6 +68,8 @@ gateway:
   replicas: 1
   # A Secret with the keys tokens.yaml and webhooks.yaml. Until it exists, nobody is let in.
   existingSecret: triage-gateway
+  # Where people reach the console. Verdicts link to it. By default, the host of an Ingress that has a tlsSecret.
+  publicUrl: ""
   # Delete decided and delivered incidents after this long, such as 2160h. Empty keeps them.
   retention: ""
   resources:

@@ -48,7 +48,7 @@ pub struct TriageModelSpec {
     #[serde(default)]
     #[garde(dive)]
     pub limits: Limits,
-    /// The most tokens in a prompt. Larger evidence is reduced, and the verdict says so.
+    /// The most tokens in a prompt. Larger evidence is read in parts.
     #[serde(default = "default_max_input_tokens")]
     #[garde(range(min = 512, max = 2_000_000))]
     pub max_input_tokens: u32,

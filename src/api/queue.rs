@@ -222,6 +222,15 @@ settings! {
         /// Added to the built-in instructions, for every tenant.
         #[garde(length(max = 32_768))]
         instructions: String = String::new(),
+        /// The most calls in which one incident's evidence is read. What is still unread then cannot be cleared.
+        #[garde(range(min = 1, max = 256))]
+        max_parts: u32 = 16,
+        /// How far back earlier incidents on the same hosts, users and addresses are shown. `0s` shows none.
+        #[schemars(extend("x-kubernetes-validations" = [between("0s", "8760h")]))]
+        history: Period = Period::secs(168 * 3600),
+        /// How many of the analysts' decisions on the same rule are shown. Measure the effect with `triage eval`.
+        #[garde(range(min = 0, max = 16))]
+        examples: u32 = 0,
     }
 }
 

@@ -49,6 +49,9 @@ pub struct TriageQueueStatus {
     /// What keeps the queue from going faster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limited_by: Option<String>,
+    /// Stands for the prompt settings in force. Each verdict names the version that it was given under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_version: Option<String>,
     /// The hold that is in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,

@@ -18,7 +18,8 @@ use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON lines of {id, label, alert}, where label is TP or FP; - is standard input
+    /// JSON lines of {id, label, alert}, where label is TP or FP. A case may have alerts or incident in place of alert.
+    /// - is standard input
     #[arg(
         required_unless_present = "from_analysts",
         conflicts_with = "from_analysts"
@@ -38,6 +39,9 @@ pub struct Args {
     /// The queue whose model and prompt to use [default: the only one, else `default`]
     #[arg(long)]
     queue: Option<String>,
+    /// Show each case the history and examples that it would have had, with earlier labels standing in for analysts
+    #[arg(long, conflicts_with = "from_analysts")]
+    replay: bool,
     /// Take labels from analysts' decisions in the database
     #[arg(long)]
     from_analysts: bool,
@@ -152,6 +156,11 @@ impl Args {
         cases: &[Case],
         interrupted: &CancellationToken,
     ) -> Result<Report> {
+        let replayed = self
+            .replay
+            .then(|| eval::replay(cases, &candidate.queue.prompt));
+        let replayed = replayed.transpose()?;
+        let cases = replayed.as_deref().unwrap_or(cases);
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} incidents, {eta} left")?;
         let progress = ProgressBar::new(cases.len() as u64).with_style(style);
         progress.tick();

@@ -17,11 +17,20 @@ pub struct Args {
     #[arg(long)]
     tenant: Option<String>,
     /// Only failures for this reason
-    #[arg(long, value_parser = ["refused", "too_large", "malformed", "transient", "timeout", "lease_lost"])]
+    #[arg(long, value_parser = ["refused", "too_large", "malformed", "transient", "timeout", "lease_lost", "unread"])]
     reason: Option<String>,
     /// Not failures, but incidents whose verdict the simulator made up
     #[arg(long, conflicts_with = "reason")]
     simulated: bool,
+    /// Whatever this TriageModel decided, failed or not
+    #[arg(long, value_name = "NAME")]
+    model_ref: Option<String>,
+    /// Whatever was decided by the model that the provider reported under this name
+    #[arg(long, value_name = "VERSION")]
+    model_version: Option<String>,
+    /// Whatever was decided under this prompt version
+    #[arg(long, value_name = "VERSION")]
+    prompt_version: Option<String>,
     /// Only failures from this time on: 2h, 2026-01-31 or 2026-01-31T08:00:00Z
     #[arg(long, value_parser = parse_moment)]
     since: Option<DateTime<Utc>>,
@@ -47,6 +56,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         tenant: args.tenant,
         reason: args.reason,
         simulated: args.simulated,
+        model_ref: args.model_ref,
+        model_version: args.model_version,
+        prompt_version: args.prompt_version,
         since: args.since,
         until: args.until,
     };

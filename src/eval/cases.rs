@@ -2,27 +2,34 @@
 
 use std::collections::HashSet;
 use std::io::Read;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use chrono::{DateTime, Utc};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::alerts;
-use crate::incident::{Evidence, RuleSummary, Sample, Verdict};
+use crate::evidence::entities::Found;
+use crate::incident::{Evidence, StoredAlert, Verdict};
 use crate::store::Store;
 use crate::worker::CaseEvidence;
 
+#[derive(Clone)]
 pub struct Case {
     pub id: String,
     pub label: Label,
     pub evidence: CaseEvidence,
     /// Of its evidence, from which a claim reserves tokens.
     pub bytes: i32,
+    /// For a replay.
+    pub time: Option<DateTime<Utc>>,
+    pub entities: Arc<Found>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", try_from = "String")]
 pub enum Label {
     Attack,
@@ -30,11 +37,17 @@ pub enum Label {
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "an object with id, label and alert")]
+#[serde(expecting = "an object with id, label and alert, alerts or incident")]
 struct Line {
     id: Option<Value>,
     label: Label,
-    alert: Box<RawValue>,
+    alert: Option<Box<RawValue>>,
+    alerts: Option<Vec<Box<RawValue>>>,
+    /// As `triage.enqueue` takes it.
+    #[serde(alias = "payload")]
+    incident: Option<Box<RawValue>>,
+    tenant: Option<String>,
+    time: Option<DateTime<Utc>>,
 }
 
 impl Label {
@@ -86,8 +99,8 @@ pub fn read_cases(reader: impl Read) -> anyhow::Result<Vec<Case>> {
     let mut ids = HashSet::new();
     let mut cases = Vec::new();
     for (number, line) in (1..).zip(lines) {
-        let id = match line.id {
-            Some(Value::String(id)) => id,
+        let id = match &line.id {
+            Some(Value::String(id)) => id.clone(),
             Some(id) => id.to_string(),
             None => format!("#{number}"),
         };
@@ -95,14 +108,8 @@ pub fn read_cases(reader: impl Read) -> anyhow::Result<Vec<Case>> {
             ids.insert(id.clone()),
             "record {number}: the id {id:?} appears twice"
         );
-        let evidence =
-            evidence(&line.alert).with_context(|| format!("record {number} (id {id:?})"))?;
-        cases.push(Case {
-            id,
-            label: line.label,
-            evidence: CaseEvidence::Given(evidence),
-            bytes: line.alert.get().len() as i32,
-        });
+        let place = format!("record {number} (id {id:?})");
+        cases.push(case(id, line).context(place)?);
     }
     Ok(cases)
 }
@@ -120,6 +127,8 @@ pub async fn analyst_cases(
             label: Label::of(verdict)?,
             evidence: CaseEvidence::Of(incident),
             bytes,
+            time: None,
+            entities: Arc::default(),
         })
     };
     let cases: Vec<_> = decisions.into_iter().filter_map(case).collect();
@@ -130,33 +139,43 @@ pub async fn analyst_cases(
     Ok(cases)
 }
 
-/// What a worker would load for an incident of this one alert.
-fn evidence(original: &RawValue) -> anyhow::Result<Evidence> {
-    let payload = original.get();
-    ensure!(
-        payload.len() <= alerts::MAX_ALERT_BYTES,
-        "the alert is larger than {} bytes",
-        alerts::MAX_ALERT_BYTES
-    );
-    let value @ Value::Object(_) = serde_json::from_str(payload)? else {
-        bail!("alert must be a JSON object")
+/// With the evidence that a worker would load for such an incident.
+fn case(id: String, line: Line) -> anyhow::Result<Case> {
+    let originals = match (line.alert, line.alerts, line.incident) {
+        (Some(one), None, None) | (None, None, Some(one)) => vec![one],
+        (None, Some(several), None) if !several.is_empty() => several,
+        _ => bail!("alert must be a JSON object; or give one of alerts and incident in its place"),
     };
-    let alert = alerts::from_value(&value);
-    let time = alert.event_time.unwrap_or_else(chrono::Utc::now);
-    Ok(Evidence {
-        note: None,
-        total_alerts: 1,
-        samples: vec![Sample {
-            rule: alert.rule.clone(),
-            payload: payload.to_owned(),
-        }],
-        rules: vec![RuleSummary {
-            rule: alert.rule,
-            title: alert.title,
-            severity: alert.severity,
-            count: 1,
-            first: time,
-            last: time,
-        }],
+    let (mut entities, mut evidence) = (Found::default(), Evidence::default());
+    let mut times = Vec::new();
+    for (number, original) in (1..).zip(&originals) {
+        let payload = original.get();
+        let most = alerts::MAX_ALERT_BYTES;
+        ensure!(
+            payload.len() <= most,
+            "an alert is larger than {most} bytes"
+        );
+        let value @ Value::Object(_) = serde_json::from_str(payload)? else {
+            bail!("alert must be a JSON object")
+        };
+        let mut alert = alerts::from_value(&value);
+        payload.clone_into(&mut alert.payload);
+        entities.add_alert(&alert.rule, &alert.entities, payload);
+        times.extend(alert.event_time);
+        (evidence.alerts).push(StoredAlert::new(
+            number,
+            alert,
+            line.time.unwrap_or_else(Utc::now),
+        ));
+    }
+    evidence.tenant = line.tenant.unwrap_or_default();
+    let bytes: usize = originals.iter().map(|original| original.get().len()).sum();
+    Ok(Case {
+        id,
+        label: line.label,
+        evidence: CaseEvidence::Given(evidence),
+        bytes: bytes.try_into()?,
+        time: line.time.or(times.into_iter().min()),
+        entities: entities.into(),
     })
 }

@@ -1,12 +1,14 @@
 //! Scores a model and prompt on labelled alerts.
 
 mod cases;
+mod replay;
 mod report;
 mod run;
 mod statistics;
 mod text;
 
 pub use cases::{Case, Label, analyst_cases, read_cases};
+pub use replay::replay;
 pub use report::{Comparison, Report, Scores, Thresholds};
 pub use run::{Candidate, Judged, Run};
 pub use text::render;

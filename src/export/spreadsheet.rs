@@ -26,7 +26,7 @@ pub fn write(out: &mut Vec<u8>, page: &[VerdictRecord], with_header: bool) -> Re
     Ok(writer.flush()?)
 }
 
-fn cells(record: &VerdictRecord) -> [(&'static str, String); 18] {
+fn cells(record: &VerdictRecord) -> [(&'static str, String); 31] {
     let optional = |text: &Option<String>| text.clone().unwrap_or_default();
     [
         ("incident_id", record.incident_id.to_string()),
@@ -47,6 +47,22 @@ fn cells(record: &VerdictRecord) -> [(&'static str, String); 18] {
         ("attempts", record.attempts.to_string()),
         ("omitted", optional(&record.omitted)),
         ("decided_at", record.decided_at.to_rfc3339()),
+        ("next_step", optional(&record.next_step)),
+        ("hosts", record.entities.hosts.join(", ")),
+        ("users", record.entities.users.join(", ")),
+        ("addresses", record.entities.addresses.join(", ")),
+        ("rules", record.rules.join(", ")),
+        ("first_event_at", record.first_event_at.to_rfc3339()),
+        ("last_event_at", record.last_event_at.to_rfc3339()),
+        ("opened_at", record.opened_at.to_rfc3339()),
+        (
+            "follows",
+            optional(&record.follows.map(|id| id.to_string())),
+        ),
+        ("console_url", optional(&record.console_url)),
+        ("model_ref", optional(&record.model_ref)),
+        ("model_version", optional(&record.model_version)),
+        ("prompt_version", optional(&record.prompt_version)),
     ]
 }
 

@@ -6,13 +6,14 @@ use anyhow::Result;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::App;
 use super::watched::{Entry, Watched};
 use super::webhooks::{Receiver, Senders};
+use super::{App, Config};
 use crate::store::Store;
 
 const REREAD_EVERY: Duration = Duration::from_secs(1);
 const PUBLISH_EVERY: Duration = Duration::from_millis(200);
+const INDEX_EVERY: Duration = Duration::from_millis(500);
 const AFTER_AN_ERROR: Duration = Duration::from_secs(2);
 const EXPIRE_EVERY: Duration = Duration::from_secs(600);
 /// Leaves the database to triage for most of the time, however much there is to remove.
@@ -23,7 +24,7 @@ const LAST_CALL: Duration = Duration::from_secs(3);
 pub async fn run(
     app: &App,
     receivers: &Watched<Receiver>,
-    retention: Option<Duration>,
+    config: &Config,
     shutdown: &CancellationToken,
 ) {
     let mut senders = Senders::new(app.store.clone());
@@ -31,8 +32,20 @@ pub async fn run(
         tokio::join!(
             reread(&app.tokens),
             reread(receivers),
-            publish(&app.store, receivers, &mut senders),
-            expire(&app.store, retention),
+            async {
+                // First, so that no verdict goes out without its link.
+                while app
+                    .store
+                    .set_public_url(config.public_url.as_deref())
+                    .await
+                    .is_err()
+                {
+                    sleep(AFTER_AN_ERROR).await;
+                }
+                publish(&app.store, receivers, &mut senders).await;
+            },
+            index(&app.store),
+            expire(&app.store, config.retention),
         )
     };
     shutdown.run_until_cancelled(chores).await;
@@ -80,6 +93,20 @@ async fn publish(store: &Store, receivers: &Watched<Receiver>, senders: &mut Sen
             Ok(false) => sleep(PUBLISH_EVERY).await,
             Err(error) => {
                 tracing::warn!(error = format!("{error:#}"), "cannot publish verdicts");
+                sleep(AFTER_AN_ERROR).await;
+            }
+        }
+    }
+}
+
+/// Workers read the entities of what they triage. This is for the rest, and to be there first.
+async fn index(store: &Store) {
+    loop {
+        match store.index_some_entities().await {
+            Ok(true) => sleep(BETWEEN_STEPS).await,
+            Ok(false) => sleep(INDEX_EVERY).await,
+            Err(error) => {
+                tracing::warn!(%error, "cannot index the entities of new alerts");
                 sleep(AFTER_AN_ERROR).await;
             }
         }

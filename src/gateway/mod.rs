@@ -49,9 +49,23 @@ pub struct Config {
     /// Removes incidents this long after their verdict, once delivered, such as 90d [default: keep]
     #[arg(long, env = "TRIAGE_RETENTION", value_name = "DURATION", value_parser = retention)]
     pub retention: Option<Duration>,
+    /// Where people reach the console, such as https://triage.example.com. Verdicts link to it
+    #[arg(long, env = "TRIAGE_PUBLIC_URL", value_name = "URL", value_parser = public_url)]
+    pub public_url: Option<String>,
     /// One more token, with every role.
     #[arg(skip)]
     pub local_token: Option<String>,
+}
+
+fn public_url(text: &str) -> Result<String> {
+    let url = url::Url::parse(text)?;
+    anyhow::ensure!(
+        matches!(url.scheme(), "http" | "https")
+            && url.query().or(url.fragment()).is_none()
+            && url.username().is_empty(),
+        "must be an http or https URL without a user, query or fragment"
+    );
+    Ok(url.as_str().trim_end_matches('/').into())
 }
 
 fn retention(text: &str) -> Result<Duration> {
@@ -81,12 +95,12 @@ pub async fn serve(
     config: Config,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    let receivers = Watched::open(config.webhooks_file).await?;
+    let receivers = Watched::open(config.webhooks_file.clone()).await?;
     let app = App {
         store,
         valves,
-        tokens: Arc::new(Watched::open(config.tokens_file).await?),
-        local_token: config.local_token.map(Token::local),
+        tokens: Arc::new(Watched::open(config.tokens_file.clone()).await?),
+        local_token: config.local_token.clone().map(Token::local),
         large_bodies: Arc::new(Semaphore::new(LARGE_BODIES)),
     };
     if app.tokens.current().is_empty() && app.local_token.is_none() {
@@ -97,7 +111,7 @@ pub async fn serve(
 
     let server = axum::serve(listener, router(app.clone()))
         .with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    let chores = chores::run(&app, &receivers, config.retention, &shutdown);
+    let chores = chores::run(&app, &receivers, &config, &shutdown);
     let out_of_time = async {
         shutdown.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;

@@ -1,37 +1,74 @@
-//! What a worker loads of an incident: a bounded amount, however large the incident.
+//! What a triage has to go on.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-use super::Severity;
+use super::{Alert, Severity, Verdict};
 
 /// Alert JSON is dense in punctuation and hashes: it takes more tokens than prose does.
 pub const BYTES_PER_TOKEN: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
-    /// The administrator's note on the incident's tenant.
+    pub tenant: String,
+    /// The administrator's note on the tenant.
     pub note: Option<String>,
-    pub total_alerts: u32,
-    /// Every distinct rule, the most severe first.
-    pub rules: Vec<RuleSummary>,
-    /// Some or all of the alerts, the first of each rule first.
-    pub samples: Vec<Sample>,
+    /// Always in the same order, since a triage remembers how far it has read.
+    pub alerts: Vec<StoredAlert>,
+    /// Other incidents on the same entities.
+    pub history: Vec<Earlier>,
+    /// Analysts' decisions on the same rules.
+    pub examples: Vec<Earlier>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct RuleSummary {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoredAlert {
+    pub id: i64,
     pub rule: String,
     pub title: String,
     pub severity: Severity,
-    pub count: u32,
-    pub first: DateTime<Utc>,
-    pub last: DateTime<Utc>,
+    pub time: DateTime<Utc>,
+    /// JSON text, or as much of it as was loaded.
+    pub payload: String,
+    pub is_whole: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Sample {
-    pub rule: String,
-    /// The alert's JSON text. Beyond 1 MiB its middle is cut out.
-    pub payload: String,
+/// Another incident of the same tenant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Earlier {
+    pub at: DateTime<Utc>,
+    pub title: String,
+    /// The entities or rules that it has in common with this one.
+    pub shared: Vec<String>,
+    /// Whether a model called it an attack. That a model cleared it is no evidence, so it is not here.
+    pub model_raised_it: bool,
+    pub analyst_verdict: Option<Verdict>,
+    pub analyst_note: Option<String>,
+    /// The start of its gravest alert, for an example.
+    pub alert: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum EntityKind {
+    Host,
+    User,
+    Address,
+    /// No entity, but incidents are found by it in the same way.
+    Rule,
+}
+
+impl StoredAlert {
+    /// `arrived` stands in for a missing event time.
+    pub fn new(id: i64, alert: Alert, arrived: DateTime<Utc>) -> Self {
+        Self {
+            id,
+            rule: alert.rule,
+            title: alert.title,
+            severity: alert.severity,
+            time: alert.event_time.unwrap_or(arrived),
+            payload: alert.payload,
+            is_whole: true,
+        }
+    }
 }

@@ -5,5 +5,5 @@ mod evidence;
 mod verdict;
 
 pub use alert::{Alert, Entities, Severity};
-pub use evidence::{BYTES_PER_TOKEN, Evidence, RuleSummary, Sample};
+pub use evidence::{BYTES_PER_TOKEN, Earlier, EntityKind, Evidence, StoredAlert};
 pub use verdict::{Conclusion, Confidence, Source, Verdict};

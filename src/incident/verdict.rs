@@ -28,6 +28,23 @@ pub enum Verdict {
     NeedsReview,
 }
 
+impl Verdict {
+    /// Whether nobody need look at the incident.
+    pub fn clears(self) -> bool {
+        matches!(self, Self::FalsePositive | Self::Benign)
+    }
+
+    /// Of answers about one incident, the gravest stands.
+    pub fn gravity(self) -> u8 {
+        match self {
+            Self::FalsePositive => 0,
+            Self::Benign => 1,
+            Self::NeedsReview => 2,
+            Self::TruePositive => 3,
+        }
+    }
+}
+
 #[derive(
     Clone,
     Copy,
@@ -67,11 +84,17 @@ pub struct Conclusion {
     pub verdict: Option<Verdict>,
     pub confidence: Option<Confidence>,
     pub rationale: String,
+    pub next_step: Option<String>,
     /// What evidence the model was not shown.
     pub omitted: Option<String>,
-    /// The call that it rests on, and the provider's name for its model.
+    /// Set when the verdict is ours and not the model's, because it did not see everything.
+    pub unread: bool,
+    /// The call that it rests on, with its TriageModel and the provider's name and version for that.
     pub lease: Option<i64>,
+    pub model_ref: Option<String>,
     pub model: Option<String>,
+    pub model_version: Option<String>,
+    pub prompt_version: Option<String>,
     pub simulated: bool,
     /// Over all calls of the triage.
     pub input_tokens: u32,

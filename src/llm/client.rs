@@ -99,6 +99,7 @@ impl Client {
         if let Err(Failure {
             kind: FailureKind::Transient,
             message,
+            ..
         }) = &reply.result
             && self.0.endpoint.api == Dialect::OpenAI
             && message.contains(&format!("Use '{REASONING_CAP}'"))

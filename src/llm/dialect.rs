@@ -10,6 +10,7 @@ use crate::api::Dialect;
 
 pub const CLASSIC_CAP: &str = "max_tokens";
 pub const REASONING_CAP: &str = "max_completion_tokens";
+const SAFETY_FIELD: &str = "safety_identifier";
 /// `extraBody` may tune a request, but not replace the prompt, or ask for a stream or for several replies.
 const RESERVED: [&str; 4] = ["messages", "system", "stream", "n"];
 
@@ -58,7 +59,7 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// No temperature is set: several current models reject any.
-    pub fn body(&self, extra: Map<String, Value>) -> Value {
+    pub fn body(&self, mut extra: Map<String, Value>) -> Value {
         let Prompt {
             system, user, ask, ..
         } = self.prompt;
@@ -87,9 +88,19 @@ impl Request<'_> {
         if is_at(self.url, "openrouter.ai") {
             body["provider"] = json!({"require_parameters": true});
         }
-        if is_at(self.url, "openai.com") {
-            // Without it, a cyber-policy block can fall on the user's whole organisation.
-            body["safety_identifier"] = "triage-operator".into();
+        // Without it, a block for one tenant's alerts can fall on the user's whole organisation. Other servers may
+        // reject the field, so a gateway in front of OpenAI has to ask for it.
+        let is_asked_for = extra.get(SAFETY_FIELD) == Some(&Value::Bool(true));
+        if is_asked_for {
+            extra.remove(SAFETY_FIELD);
+        }
+        let identifier = self.prompt.safety_identifier.as_str();
+        if self.api == Dialect::Anthropic {
+            body["metadata"] = json!({"user_id": identifier});
+        } else if is_asked_for || is_at(self.url, "openai.com") {
+            body[SAFETY_FIELD] = identifier.into();
+        } else if self.api == Dialect::AzureOpenAI {
+            body["user"] = identifier.into();
         }
         merge(
             &mut body,
@@ -138,9 +149,9 @@ impl Serialize for InOrder<'_> {
 
 fn schema(ask: Ask) -> Value {
     let fields: &[&str] = match ask {
-        Ask::Full => &["rationale", "verdict", "confidence"],
+        Ask::Full => &["rationale", "verdict", "confidence", "next_step"],
         Ask::VerdictOnly => &["verdict", "confidence"],
-        Ask::Rationale => &["rationale"],
+        Ask::Rationale => &["rationale", "next_step"],
     };
     let property = |name: &str| match name {
         "verdict" => {

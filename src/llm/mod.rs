@@ -8,7 +8,9 @@ mod reply;
 mod tests;
 
 pub use client::{ApiKey, Client, Endpoint, MAX_REPLY_BYTES};
-pub use prompt::{LEAST_EVIDENCE_TOKENS, Prompt, check_room, evidence_in, overhead_tokens, system};
+pub use prompt::{
+    LEAST_EVIDENCE_TOKENS, Prompt, check_room, evidence_room, overhead_tokens, system,
+};
 pub use reply::{
     Advertised, Answer, Ask, Failure, FailureKind, MAX_WAIT, Reply, SIMULATED_HEADER, Usage,
 };

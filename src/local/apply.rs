@@ -3,6 +3,7 @@
 use crate::{
     api::Manifests,
     store::{Error, Owner, Result, Store},
+    triage::prompt_version,
 };
 
 /// Keeps any hold, and leaves alone what already matches.
@@ -35,6 +36,12 @@ async fn try_apply(store: &Store, manifests: &Manifests) -> Result<()> {
             .as_ref()
             .is_some_and(|row| row.owner == owner && row.attended && row.spec == *spec)
         {
+            let versions = row
+                .as_ref()
+                .map(|row| [&row.spec, spec].map(|it| prompt_version(&it.prompt)));
+            if let Some([from, to]) = versions.filter(|[from, to]| from != to) {
+                tracing::info!(queue = name, "the prompt version went from {from} to {to}");
+            }
             let hold = row.as_ref().and_then(|row| row.hold.as_ref());
             store
                 .put_queue(

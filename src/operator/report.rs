@@ -28,9 +28,20 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 pub trait Status: PartialEq + Serialize {
     fn conditions(&self) -> &[Condition];
+
+    /// The reason and note of an event for a change that no condition shows.
+    fn news(&self, _old: &Self) -> Option<(&'static str, String)> {
+        None
+    }
 }
 
 impl Status for TriageQueueStatus {
+    fn news(&self, old: &Self) -> Option<(&'static str, String)> {
+        let (from, to) = (old.prompt_version.as_ref()?, self.prompt_version.as_ref()?);
+        let note = || format!("The prompt version went from {from} to {to}.");
+        (from != to).then(|| ("PromptChanged", note()))
+    }
+
     fn conditions(&self) -> &[Condition] {
         &self.conditions
     }
@@ -87,7 +98,9 @@ impl Reporter {
         };
         let changes: Vec<_> = new.conditions().iter().filter(changed).collect();
         let generation = object.meta().generation;
+        let news = old.and_then(|old| new.news(old));
         let urgent = urgent
+            || news.is_some()
             || !changes.is_empty()
             || before
                 .iter()
@@ -101,6 +114,9 @@ impl Reporter {
             return Ok(());
         }
         self.write(object, new).await?;
+        if let Some((reason, note)) = news {
+            self.event(object, EventType::Normal, reason, &note).await;
+        }
         for condition in changes {
             let was_true = before
                 .iter()

@@ -11,6 +11,7 @@ use crate::{
     scaler::{Ceiling, brief},
     status::scaling_input,
     store::QueueSample,
+    triage::prompt_version,
 };
 
 pub struct Observed {
@@ -50,10 +51,11 @@ pub fn build(queue: &TriageQueue, observed: &Observed) -> TriageQueueStatus {
             for kind in [PAUSED, THROTTLED, EMERGENCY_STOPPED, SCALING_LIMITED] {
                 conditions.unknown(kind, fault);
             }
-            // Old figures would pass for fresh ones, but the hold last put in force still stands.
+            // Old figures would pass for fresh ones, but the hold and prompt last put in force still stand.
             let hold = previous.and_then(|status| status.hold.clone());
             TriageQueueStatus {
                 hold,
+                prompt_version: previous.and_then(|status| status.prompt_version.clone()),
                 ..TriageQueueStatus::default()
             }
         }
@@ -89,6 +91,7 @@ fn figures(sample: &QueueSample, replicas: u32) -> TriageQueueStatus {
         rate: if_moving(Some(format!("{:.0}/min", sample.verdicts_per_minute))),
         time_to_drain: if_moving(sample.time_to_drain().map(coarse)),
         limited_by: sample.bottleneck().map(|bottleneck| bottleneck.to_string()),
+        prompt_version: Some(prompt_version(&sample.queue.spec.prompt)),
         hold: hold(sample).cloned(),
         ..TriageQueueStatus::default()
     }

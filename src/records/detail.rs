@@ -51,7 +51,11 @@ pub struct VerdictDetail {
     pub rationale: String,
     pub source: String,
     pub reason: Option<String>,
+    pub next_step: Option<String>,
     pub model: Option<String>,
+    pub model_ref: Option<String>,
+    pub model_version: Option<String>,
+    pub prompt_version: Option<String>,
     pub reviewer: Option<String>,
     pub simulated: bool,
     /// True of the analysts' latest verdict, or else of the latest.
@@ -75,7 +79,7 @@ pub struct Attempt {
     pub seconds: f64,
     /// The TriageModel.
     pub model: String,
-    /// What the call asked for, such as `verdict` or `rationale`.
+    /// What the call asked for, such as `verdict`, `part 2` or `rationale`.
     pub purpose: Option<String>,
     /// The user message. Left out once those of later calls come to 4 MiB.
     pub prompt: Option<String>,

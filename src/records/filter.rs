@@ -25,6 +25,15 @@ pub struct Filter {
     #[arg(long, value_parser = by_name::<Severity>)]
     #[param(value_type = Option<String>)]
     pub severity: Option<Severity>,
+    /// Only verdicts from this TriageModel
+    #[arg(long, value_name = "NAME")]
+    pub model_ref: Option<String>,
+    /// Only verdicts from the model that the provider reported under this name
+    #[arg(long, value_name = "VERSION")]
+    pub model_version: Option<String>,
+    /// Only verdicts given under this prompt version
+    #[arg(long, value_name = "VERSION")]
+    pub prompt_version: Option<String>,
     /// From this time on: RFC 3339, a date in UTC, or an age such as 24h
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     #[serde(deserialize_with = "some_moment")]

@@ -12,4 +12,4 @@ pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
 pub use detail::{AlertRecord, Attempt, IncidentDetail, VerdictDetail};
 pub use filter::Filter;
 pub use incidents::{Incident, ListPlace, RejectedRow};
-pub use verdicts::{FeedEntry, VerdictRecord};
+pub use verdicts::{EntityLists, FeedEntry, VerdictRecord};

@@ -1,7 +1,7 @@
 //! Verdicts on their way out.
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 use utoipa::ToSchema;
 
@@ -36,6 +36,32 @@ pub struct VerdictRecord {
     /// What evidence the prompt left out.
     pub omitted: Option<String>,
     pub decided_at: DateTime<Utc>,
+    /// What the model suggests that an analyst do.
+    pub next_step: Option<String>,
+    #[sqlx(json)]
+    pub entities: EntityLists,
+    pub rules: Vec<String>,
+    pub first_event_at: DateTime<Utc>,
+    pub last_event_at: DateTime<Utc>,
+    pub opened_at: DateTime<Utc>,
+    /// The earlier incident that this one follows up.
+    pub follows: Option<i64>,
+    /// Null unless the gateway is told its public URL.
+    pub console_url: Option<String>,
+    /// The TriageModel.
+    pub model_ref: Option<String>,
+    /// The model's name as the provider reported it.
+    pub model_version: Option<String>,
+    /// As in the queue's `status.promptVersion`.
+    pub prompt_version: Option<String>,
+}
+
+/// Up to 100 of each.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct EntityLists {
+    pub hosts: Vec<String>,
+    pub users: Vec<String>,
+    pub addresses: Vec<String>,
 }
 
 #[derive(Clone, Debug, FromRow, Serialize, ToSchema)]

@@ -56,10 +56,13 @@ pub enum Obstacle {
 pub struct Report {
     pub lease: i64,
     pub outcome: Outcome,
+    /// It may quote the reply, so it stays with the incident. The cause may go into logs and status.
     pub error: Option<String>,
+    pub cause: Option<String>,
     /// `None` when no call was made.
     pub latency: Option<f64>,
     pub purpose: Option<String>,
+    pub alerts: Vec<i64>,
     pub instructions_hash: Option<String>,
     pub prompt: Option<String>,
     pub reply: Option<String>,
@@ -84,6 +87,8 @@ pub struct Lease {
     pub model: String,
     /// Seconds until the call may start.
     pub delay: f64,
+    /// Of its evidence.
+    pub bytes: usize,
     pub progress: Option<Value>,
 }
 
@@ -105,6 +110,8 @@ pub struct Exchange<'a> {
     pub known: Option<Vec<i64>>,
     /// The tokens of a prompt without its evidence.
     pub overhead_tokens: u32,
+    /// And more if its incident has a history.
+    pub history_tokens: u32,
     /// In place of the model's own, for an evaluation.
     pub max_input_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,

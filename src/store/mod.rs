@@ -1,5 +1,6 @@
 //! All SQL: migrations, routines and queries, and the rows that they return.
 
+mod entities;
 mod evaluation;
 mod evidence;
 mod exchange;
@@ -12,6 +13,7 @@ pub mod review;
 mod sample;
 mod schema;
 mod settings;
+mod site;
 mod usage;
 
 use std::{sync::Arc, time::Duration};

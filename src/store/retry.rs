@@ -12,16 +12,22 @@ pub struct RetryFilter {
     pub reason: Option<String>,
     /// The simulator's verdicts, instead of failures.
     pub simulated: bool,
+    /// With any of these, a model's verdicts too.
+    pub model_ref: Option<String>,
+    pub model_version: Option<String>,
+    pub prompt_version: Option<String>,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
 }
 
 impl Store {
-    /// Incidents whose current verdict is a failure, and that can be triaged again.
+    /// Incidents whose current verdict matches, and that can be triaged again.
     pub async fn failed_incidents(&self, filter: &RetryFilter) -> Result<Vec<i64>> {
         let query = sqlx::query_scalar(
             "SELECT incident_id FROM triage.verdicts
-             WHERE CASE WHEN $6 THEN simulated ELSE source = 'failure' END
+             WHERE CASE WHEN $6 THEN simulated WHEN coalesce($7, $8, $9) IS NOT NULL THEN true ELSE source = 'failure' END
+               AND ($7 IS NULL OR model_ref = $7) AND ($8 IS NULL OR model_version = $8)
+               AND ($9 IS NULL OR prompt_version = $9)
                AND ($1::text IS NULL OR queue = $1) AND ($2::text IS NULL OR tenant = $2)
                AND ($3::text IS NULL OR reason = $3) AND decided_at >= coalesce($4, '-infinity'::timestamptz)
                AND decided_at < coalesce($5, 'infinity'::timestamptz)
@@ -33,7 +39,7 @@ impl Store {
         .bind(&filter.reason)
         .bind(filter.since)
         .bind(filter.until)
-        .bind(filter.simulated);
+        .bind(filter.simulated).bind(&filter.model_ref).bind(&filter.model_version).bind(&filter.prompt_version);
         Ok(query.fetch_all(&self.pool).await?)
     }
 

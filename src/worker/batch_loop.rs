@@ -4,7 +4,10 @@ use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Durati
 
 use futures::FutureExt;
 use tokio::{
-    sync::broadcast::{self, error::RecvError},
+    sync::{
+        broadcast::{self, error::RecvError},
+        oneshot,
+    },
     task::JoinSet,
     time::{Instant, sleep_until},
 };
@@ -15,11 +18,13 @@ use super::{
     batch::Batch,
     call::Leased,
     metrics,
+    prepare::prepare,
     trouble::{Trouble, plainer_forms},
 };
 use crate::{
     api::BatchMode,
     store::{self, Error, Exchange, Exchanged, Outcome, Report, Wake, WakeReason},
+    triage,
 };
 
 /// A worker that looked in vain lets others answer new work for this long, so one incident does not wake every pod.
@@ -137,6 +142,7 @@ impl BatchLoop {
             batch,
             known: (self.trouble.as_ref()).map(|_| self.known.iter().copied().collect()),
             overhead_tokens: self.settings.overhead_tokens,
+            history_tokens: triage::history_tokens(&self.settings.queue.prompt),
             max_input_tokens: own_spec.map(|spec| spec.max_input_tokens),
             max_output_tokens: own_spec.map(|spec| spec.output_cap()),
         };
@@ -191,17 +197,7 @@ impl BatchLoop {
         if let Some(id) = reply.batch.filter(|_| !incidents.is_empty()) {
             self.batch.started(id, incidents.len() as u32, received);
         }
-        let sizes = self.settings.models.values();
-        let size = sizes.map(|spec| spec.max_input_tokens).fold(0, u32::max);
-        let worker = self.worker.clone();
-        let evidence = async move {
-            let loaded = worker.source.load(&worker.store, &incidents, size).await;
-            loaded.map(Arc::new).map_err(|error| {
-                tracing::warn!(?incidents, %error, "cannot load the evidence; giving them back");
-                error.to_string()
-            })
-        };
-        let evidence = evidence.boxed().shared();
+        let mut orders = Vec::new();
         for lease in &reply.leases {
             let (id, delay) = (lease.id, Duration::from_secs_f64(lease.delay));
             let leased = Leased {
@@ -212,7 +208,9 @@ impl BatchLoop {
                 // Counted from before the claim, so it is never later than the database's.
                 ends: sent + delay + Duration::from_secs_f64(reply.lease_seconds),
             };
-            let running = AssertUnwindSafe(leased.run(evidence.clone())).catch_unwind();
+            let (order, prepared) = oneshot::channel();
+            orders.extend(lease.incident_id.map(|_| (lease.clone(), order)));
+            let running = AssertUnwindSafe(leased.run(prepared)).catch_unwind();
             self.known.insert(id);
             self.calls.spawn(running.map(move |report| {
                 report.unwrap_or_else(|_| Report {
@@ -222,6 +220,9 @@ impl BatchLoop {
                     ..Report::default()
                 })
             }));
+        }
+        if !orders.is_empty() {
+            tokio::spawn(prepare(self.worker.clone(), self.settings.clone(), orders));
         }
     }
 

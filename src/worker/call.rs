@@ -1,16 +1,22 @@
 //! One lease: the next call for an incident, or a canary, and the report of what became of it.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep_until, timeout},
+};
 
-use super::{Model, Settings, Worker, metrics};
+use super::{
+    Model, Settings, Worker, metrics,
+    prepare::{Next, Prepared},
+};
 use crate::{
     api::{Dialect, TriageModelSpec},
-    incident::Evidence,
+    incident::Conclusion,
     llm::{Failure, FailureKind, Prompt, Reply},
     store::{Lease, Outcome, Report},
-    triage::{self, Origin, Progress},
+    triage::{self, Origin},
 };
 
 /// Kept free at the end of a lease, to report in.
@@ -25,22 +31,21 @@ pub struct Leased {
 }
 
 impl Leased {
-    pub async fn run(
-        self,
-        evidence: impl Future<Output = Result<Arc<HashMap<i64, Evidence>>, String>>,
-    ) -> Report {
+    pub async fn run(self, prepared: oneshot::Receiver<Prepared>) -> Report {
         let report = match self.lease.incident_id {
             _ if self.settings.unfit.contains(&self.lease.model) => {
                 self.no_call(Outcome::Released, "the settings changed")
             }
             None => self.canary().await,
-            Some(id) => match evidence.await.as_ref().map(|loaded| loaded.get(&id)) {
-                Ok(Some(evidence)) => self.next_call(evidence).await,
-                Ok(None) => self.no_call(Outcome::Malformed, "the incident has no alerts"),
-                Err(error) => self.no_call(Outcome::Released, error),
+            Some(_) => match prepared.await.expect("preparing the call does not panic") {
+                Prepared::Call(next) => self.next_call(*next).await,
+                Prepared::NoAlerts => {
+                    self.no_call(Outcome::Malformed, "the incident has no alerts")
+                }
+                Prepared::Later(why) => self.no_call(Outcome::Released, &why),
             },
         };
-        let Report { outcome, error, .. } = &report;
+        let (outcome, error) = (report.outcome, &report.cause);
         let (queue, incident) = (&self.worker.queue, self.lease.incident_id);
         match outcome {
             Outcome::Answered => {}
@@ -61,29 +66,44 @@ impl Leased {
 
     async fn canary(&self) -> Report {
         let settings = &self.settings.queue.prompt;
-        let prompt = Prompt::canary(&settings.instructions, triage::first_ask(settings));
-        self.ask(&prompt, "canary").await.0
+        let mut prompt = Prompt::canary(&settings.instructions, triage::first_ask(settings));
+        prompt.safety_identifier = self.settings.safety_identifier("");
+        let (report, _) = self.ask(&prompt, "canary").await;
+        // No tenant's text is in it, so the provider's own words may be passed on.
+        let cause = report.error.clone();
+        Report { cause, ..report }
     }
 
-    async fn next_call(&self, evidence: &Evidence) -> Report {
-        let (model, spec) = self.model();
-        // What another release wrote may be unreadable, and the triage then starts again.
-        let saved = self.lease.progress.clone();
-        let mut progress: Progress =
-            (saved.and_then(|saved| serde_json::from_value(saved).ok())).unwrap_or_default();
-        let call = progress.next_call(evidence, &self.settings.queue.prompt, spec.max_input_tokens);
-        let (report, Some(reply)) = self.ask(&call.prompt, call.purpose()).await else {
+    async fn next_call(&self, next: Next) -> Report {
+        let Next {
+            mut progress, call, ..
+        } = next;
+        let (report, Some(reply)) = self.ask(&call.prompt, &call.purpose).await else {
+            let limit = self.settings.queue.batch.item_timeout.0;
+            let slack = (self.ends - self.starts).saturating_sub(limit + REPORTING_TIME);
+            // Giving it back for free would only have it go round for ever.
+            if next.took.is_some_and(|took| took > slack) {
+                let why = "its evidence takes too long to load: raise batch.itemTimeout";
+                return self.no_call(Outcome::Transient, why);
+            }
             return self.too_late();
         };
+        let (model, _) = self.model();
         let origin = Origin {
             lease: self.lease.id,
+            model_ref: model.name.clone(),
             model: model.client.endpoint().model.clone(),
         };
         progress.record(&call, &reply, origin);
         let finished = progress.is_finished();
+        let conclusion = Conclusion {
+            prompt_version: Some(self.settings.prompt_version.clone()),
+            ..progress.conclusion()
+        };
         Report {
+            alerts: call.alerts,
             finished,
-            conclusion: Some(progress.conclusion()),
+            conclusion: Some(conclusion),
             progress: (!finished).then(|| serde_json::json!(progress)),
             ..report
         }
@@ -116,6 +136,7 @@ impl Leased {
             lease: self.lease.id,
             outcome,
             error: reply.failure().map(|failure| failure.message.clone()),
+            cause: reply.failure().map(|failure| failure.summary.clone()),
             latency: Some(took.as_secs_f64()),
             purpose: Some(purpose.into()),
             instructions_hash: Some(self.settings.instructions_hash.clone()),
@@ -167,6 +188,7 @@ impl Leased {
             lease: self.lease.id,
             outcome,
             error: Some(why.into()),
+            cause: Some(why.into()),
             charged_tokens: Some(0),
             spent_tokens: Some(0),
             ..Report::default()

@@ -4,6 +4,7 @@ mod batch;
 mod batch_loop;
 mod call;
 mod metrics;
+mod prepare;
 mod settings;
 mod source;
 mod trouble;
@@ -56,6 +57,8 @@ pub struct Worker {
     models: Vec<Model>,
     slots: u32,
     source: Source,
+    /// Held while evidence is loaded. In it is any failure to do so that has not ended.
+    preparing: tokio::sync::Mutex<Option<trouble::Trouble>>,
 }
 
 impl Worker {
@@ -72,6 +75,7 @@ impl Worker {
             models,
             slots,
             source: Source::Incidents,
+            preparing: Default::default(),
         }
     }
 

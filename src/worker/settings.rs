@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
 use super::Worker;
 use crate::{
     api::{TriageModelSpec, TriageQueueSpec},
     llm,
     store::{Error, Result},
+    triage,
 };
 
 pub struct Settings {
@@ -17,10 +22,18 @@ pub struct Settings {
     /// The models whose prompts have no room beside the instructions.
     pub unfit: Vec<String>,
     pub instructions_hash: String,
+    pub prompt_version: String,
     pub overhead_tokens: u32,
+    hash_key: Hmac<Sha256>,
 }
 
 impl Settings {
+    /// Stands for a tenant at a provider, which cannot tell the name from it.
+    pub fn safety_identifier(&self, tenant: &str) -> String {
+        let hash = self.hash_key.clone().chain_update(tenant).finalize();
+        BASE64_URL_SAFE_NO_PAD.encode(hash.into_bytes())
+    }
+
     pub async fn load(worker: &Worker) -> Result<Self> {
         let store = &worker.store;
         let missing =
@@ -44,7 +57,10 @@ impl Settings {
             models,
             unfit,
             instructions_hash: store.keep_instructions(&llm::system(instructions)).await?,
-            overhead_tokens: llm::overhead_tokens(instructions),
+            prompt_version: triage::prompt_version(&queue.spec.prompt),
+            overhead_tokens: triage::overhead_tokens(&queue.spec.prompt),
+            hash_key: Hmac::new_from_slice(store.hash_key().await?.as_bytes())
+                .expect("any length will do"),
             queue: queue.spec,
         })
     }

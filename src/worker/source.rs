@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::api::PromptSettings;
 use crate::incident::Evidence;
 use crate::store::{Result, Store};
 
@@ -14,7 +15,7 @@ pub enum Source {
 #[derive(Clone)]
 pub enum CaseEvidence {
     Given(Evidence),
-    /// That of a stored incident.
+    /// That of a stored incident, with only what was known when it was opened.
     Of(i64),
 }
 
@@ -23,17 +24,17 @@ impl Source {
         &self,
         store: &Store,
         ids: &[i64],
-        max_input_tokens: u32,
+        settings: &PromptSettings,
     ) -> Result<HashMap<i64, Evidence>> {
         let Self::Cases(cases) = self else {
-            return store.evidence(ids, max_input_tokens).await;
+            return store.evidence(ids, settings, false).await;
         };
         let mut loaded = HashMap::new();
         for id in ids {
             let evidence = match &cases[id] {
                 CaseEvidence::Given(evidence) => Some(evidence.clone()),
                 CaseEvidence::Of(incident) => {
-                    (store.evidence(&[*incident], max_input_tokens).await?).remove(incident)
+                    (store.evidence(&[*incident], settings, true).await?).remove(incident)
                 }
             };
             loaded.extend(evidence.map(|evidence| (*id, evidence)));

@@ -1,4 +1,4 @@
-//! What a worker does while its exchanges fail.
+//! What a worker does while its queries fail.
 
 use std::time::Duration;
 

@@ -121,9 +121,7 @@ spec:
                 type: object
               maxInputTokens:
                 default: 8000
-                description: >-
-                  The most tokens in a prompt. Larger evidence is reduced, and the verdict says
-                  so.
+                description: The most tokens in a prompt. Larger evidence is read in parts.
                 format: int32
                 maximum: 2000000.0
                 minimum: 512.0

@@ -249,7 +249,10 @@ spec:
               prompt:
                 default:
                   calls: Single
+                  examples: 0
+                  history: 168h
                   instructions: ""
+                  maxParts: 16
                 description: What the model is asked.
                 properties:
                   calls:
@@ -259,11 +262,40 @@ spec:
                     - Single
                     - VerdictThenRationale
                     type: string
+                  examples:
+                    default: 0
+                    description: >-
+                      How many of the analysts' decisions on the same rule are shown. Measure the
+                      effect with `triage eval`.
+                    format: int32
+                    maximum: 16.0
+                    minimum: 0.0
+                    type: integer
+                  history:
+                    default: 168h
+                    description: >-
+                      How far back earlier incidents on the same hosts, users and addresses are
+                      shown. `0s` shows none.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 8760h
+                      rule: duration(self) >= duration('0s') && duration(self) <= duration('8760h')
                   instructions:
                     default: ""
                     description: Added to the built-in instructions, for every tenant.
                     maxLength: 32768
                     type: string
+                  maxParts:
+                    default: 16
+                    description: >-
+                      The most calls in which one incident's evidence is read. What is still unread
+                      then cannot be cleared.
+                    format: int32
+                    maximum: 256.0
+                    minimum: 1.0
+                    type: integer
                 type: object
               retry:
                 default:
@@ -1521,6 +1553,12 @@ spec:
                   object.
                 format: int64
                 type: integer
+              promptVersion:
+                description: >-
+                  Stands for the prompt settings in force. Each verdict names the version that it
+                  was given under.
+                nullable: true
+                type: string
               pwqd:
                 description: Due incidents per pod.
                 nullable: true

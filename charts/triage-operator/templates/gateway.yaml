@@ -1,3 +1,12 @@
+{{- define "triage.publicUrl" -}}
+{{- with .Values.gateway -}}
+{{- if .publicUrl -}}
+{{ .publicUrl }}
+{{- else if and .ingress.enabled .ingress.host .ingress.tlsSecret (not (hasPrefix "*" .ingress.host)) -}}
+https://{{ .ingress.host }}
+{{- end -}}
+{{- end -}}
+{{- end }}
 {{- define "triage.gateway" -}}
 container:
   args: [gateway]
@@ -9,6 +18,9 @@ env:
   - {name: TRIAGE_LISTEN, value: "0.0.0.0:8080"}
   - {name: TRIAGE_TOKENS_FILE, value: /etc/triage/gateway/tokens.yaml}
   - {name: TRIAGE_WEBHOOKS_FILE, value: /etc/triage/gateway/webhooks.yaml}
+  {{- with include "triage.publicUrl" . }}
+  - {name: TRIAGE_PUBLIC_URL, value: {{ quote . }}}
+  {{- end }}
   {{- with .Values.gateway.retention }}
   - {name: TRIAGE_RETENTION, value: {{ quote . }}}
   {{- end }}

@@ -123,6 +123,9 @@ interface VerdictRecord {
   rationale: string;
   source: Source;
   model: string | null;
+  model_version: string | null;
+  prompt_version: string | null;
+  next_step: string | null;
   reviewer: string | null;
   simulated: boolean;
   current: boolean;

@@ -13,8 +13,15 @@ use crate::incident::{Confidence, Verdict};
 /// Bounds the work that a reply full of braces can cause.
 const MOST_OBJECTS_TRIED: usize = 32;
 
-static THINKING_ENDS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"</think(?:ing)?>").expect("a valid pattern"));
+static THINKING_ENDS: LazyLock<Regex> = LazyLock::new(|| {
+    let tags = r"(?i)</[a-z_:]*(?:think|thought|reason|analysis|scratch|reflect)[a-z_]*>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<channel\|>";
+    Regex::new(tags).expect("a valid pattern")
+});
+/// Any tag, since each family of models has its own for thinking.
+static OPENING_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)<\|?([a-z_:]+)\|?>|\[(THINK)\]|◁(think)▷").expect("a valid pattern")
+});
+const ANSWER_TAGS: [&str; 6] = ["answer", "json", "output", "response", "result", "final"];
 static DECLINES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?i)[^{]{0,80}\bI(?:['’]m| am)? (?:sorry|can['’]?t|cannot|can not|won['’]t|will not|unable|not able|must decline)\b")
         .expect("a valid pattern")
@@ -26,12 +33,19 @@ struct Fields {
     verdict: Option<String>,
     confidence: Option<Value>,
     rationale: Option<String>,
+    next_step: Option<Value>,
+}
+
+impl Fields {
+    fn next_step(&self) -> Option<String> {
+        let step = self.next_step.as_ref()?.as_str()?.trim();
+        (!step.is_empty()).then(|| step.into())
+    }
 }
 
 pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
     let ask = sent.ask;
-    let malformed =
-        |problem: &str| Failure::new(FailureKind::Malformed, format!("{problem}: {content}"));
+    let malformed = |problem: &str| Failure::new(FailureKind::Malformed, problem).quoting(content);
     let said =
         after_thinking(content).ok_or_else(|| malformed("the model never finished thinking"))?;
     if said.is_empty() {
@@ -41,22 +55,20 @@ pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
         ));
     }
     if !said.starts_with('{') && DECLINES.is_match(said) {
-        return Err(Failure::new(
-            FailureKind::Refused,
-            format!("the model refused: {said}"),
-        ));
+        return Err(Failure::new(FailureKind::Refused, "the model refused").quoting(said));
     }
     let mut found = objects(said, sent.user);
     if ask == Ask::Rationale {
-        let rationale = match found.pop() {
-            Some(fields) => fields.rationale,
-            None => (!said.contains('{')).then(|| said.to_owned()),
+        let (next_step, rationale) = match found.pop() {
+            Some(fields) => (fields.next_step(), fields.rationale),
+            None => (None, (!said.contains('{')).then(|| said.to_owned())),
         };
         let rationale = rationale.ok_or_else(|| malformed("the reply has no rationale"))?;
         return Ok(Answer {
             verdict: Verdict::NeedsReview,
             confidence: Confidence::Low,
             rationale,
+            next_step,
         });
     }
     found.retain(|fields| fields.verdict.is_some());
@@ -72,6 +84,7 @@ pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
         .as_ref()
         .and_then(Value::as_str)
         .and_then(variant);
+    let next_step = fields.next_step();
     let rationale = fields
         .rationale
         .or_else(|| (ask == Ask::VerdictOnly).then(String::new));
@@ -79,6 +92,7 @@ pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
         verdict: verdict.ok_or_else(|| malformed("the reply has an unknown verdict"))?,
         confidence: confidence.unwrap_or(Confidence::Low),
         rationale: rationale.ok_or_else(|| malformed("the reply has no rationale"))?,
+        next_step,
     })
 }
 
@@ -95,7 +109,13 @@ fn after_thinking(content: &str) -> Option<&str> {
         .find(whole_object);
     exact.or_else(|| {
         let last = THINKING_ENDS.split(content).last()?.trim();
-        (!last.contains("<think")).then_some(last)
+        let lead = last.split('{').next()?;
+        let is_for_answer = |tag: regex::Captures| {
+            (tag.get(1)).is_some_and(|name| ANSWER_TAGS.contains(&&*name.as_str().to_lowercase()))
+        };
+        let has_begun =
+            !last.contains("<think") && OPENING_TAG.captures_iter(lead).all(is_for_answer);
+        has_begun.then_some(last)
     })
 }
 

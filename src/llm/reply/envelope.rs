@@ -10,6 +10,8 @@ const MOST_TOKENS: u64 = 10_000_000;
 pub struct Envelope {
     /// What the model said, without any thinking that came in a field or block of its own.
     pub content: String,
+    /// It said nothing but in such a field.
+    pub only_reasoning: bool,
     pub stop: Stop,
 }
 
@@ -19,6 +21,8 @@ pub enum Stop {
     ContextFull,
     Refused(String),
     Failed,
+    /// For this reason.
+    Discard(String),
 }
 
 impl Envelope {
@@ -30,8 +34,12 @@ impl Envelope {
                 Some(refusal) if !refusal.is_empty() => Stop::Refused(refusal.into()),
                 _ => Stop::named(&choice["finish_reason"]),
             };
+            let content = text_of(&message["content"]);
+            let thought = |field| !text_of(&message[field]).is_empty();
             return Some(Self {
-                content: text_of(&message["content"]),
+                only_reasoning: content.trim().is_empty()
+                    && (thought("reasoning") || thought("reasoning_content")),
+                content,
                 stop,
             });
         }
@@ -47,6 +55,7 @@ impl Envelope {
         };
         Some(Self {
             content: text_of(&json["content"]),
+            only_reasoning: false,
             stop,
         })
     }
@@ -62,6 +71,18 @@ impl Stop {
             "blocklist",
             "recitation",
         ];
+        const FAULTS: [&str; 10] = [
+            "fail",
+            "error",
+            "abort",
+            "cancel",
+            "interrupt",
+            "insufficient",
+            "incomplete",
+            "malformed",
+            "pause",
+            "other",
+        ];
         let reason = reason.as_str().unwrap_or_default();
         match reason.to_ascii_lowercase().as_str() {
             "length" | "max_tokens" => Self::Length,
@@ -69,6 +90,9 @@ impl Stop {
             "error" | "abort" => Self::Failed,
             other if FILTERS.iter().any(|filter| other.starts_with(filter)) => {
                 Self::Refused(reason.into())
+            }
+            other if FAULTS.iter().any(|fault| other.contains(fault)) => {
+                Self::Discard(reason.into())
             }
             _ => Self::Finished,
         }

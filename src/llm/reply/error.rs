@@ -1,7 +1,8 @@
 //! Errors, told apart by status, code and message. Some arrive with status 200.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
+use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -71,6 +72,11 @@ const TOO_LARGE_WORDS: &[&str] = &[
     "exceed context limit",
     "maximum model length",
 ];
+/// Each server has words of its own for this.
+static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"^.{0,100}\b(?:(?:input|prompt|context|messages?)s?\b[^.]{0,40}\b(?:too (?:long|large)|longer than|exceeds?)\b|too many (?:input )?tokens|reduce the length)";
+    Regex::new(words).expect("a valid pattern")
+});
 const BUSY_CODES: &[&str] = &[
     "rate_limit",
     "slow_down",
@@ -143,14 +149,18 @@ pub fn find(status: u16, headers: &HeaderMap, json: &Value, body: &str) -> Optio
         403 if json.is_null() => FailureKind::Transient,
         _ => described.kind(),
     };
+    let is_word = |code: &&&str| {
+        code.len() < 64 && code.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_')
+    };
     let code = codes
         .first()
-        .map(|code| format!(" ({code})"))
-        .unwrap_or_default();
-    Some(Failure::new(
-        kind,
-        format!("HTTP {status}{code}: {message}"),
-    ))
+        .filter(is_word)
+        .map(|code| format!(" ({code})"));
+    let mut summary = format!("HTTP {status}{}", code.unwrap_or_default());
+    if kind == FailureKind::Malformed {
+        summary += ", the reply was no valid JSON. If it was cut off, raise maxOutputTokens";
+    }
+    Some(Failure::new(kind, summary).quoting(&message))
 }
 
 impl ProviderError {
@@ -158,9 +168,13 @@ impl ProviderError {
         let coded = |codes: &[&str]| codes.iter().any(|code| self.codes.contains(code));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.words.contains(phrase));
         let status = self.status;
-        let never_fits = self.wait >= Some(AZURE_NEVER) && says(&["token rate limit"]);
+        let never_fits = self.wait >= Some(AZURE_NEVER) && says(&["token rate limit"])
+            || self.asks_for_more_than_the_limit()
+            || matches!(status, 400 | 422 | 500) && TOO_LONG.is_match(&self.words);
         if coded(FILTER_CODES) || (matches!(status, 200 | 400 | 403) && says(FILTER_WORDS)) {
             FailureKind::Refused
+        } else if coded(&["json_validate_failed"]) {
+            FailureKind::Malformed
         } else if coded(OUT_OF_SERVICE_CODES) || matches!(status, 401 | 402 | 404 | 405 | 407) {
             FailureKind::Unavailable
         } else if status == 403 {
@@ -180,6 +194,20 @@ impl ProviderError {
         } else {
             FailureKind::Transient
         }
+    }
+
+    /// As in "Limit 3000, Used 0, Requested ~5200", which comes with advice to wait a second.
+    fn asks_for_more_than_the_limit(&self) -> bool {
+        static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"limit:? ([1-9][0-9]*),.{0,40}requested:? ~?([0-9]+)")
+                .expect("a valid pattern")
+        });
+        FIGURES.captures(&self.words).is_some_and(|found| {
+            let (_, [limit, requested]) = found.extract();
+            limit
+                .parse::<u64>()
+                .is_ok_and(|limit| requested.parse().is_ok_and(|n: u64| n > limit))
+        })
     }
 
     /// A 400 may go on to quote the prompt, where an attacker could plant words that stop the model.

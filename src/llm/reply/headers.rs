@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use super::Advertised;
 
+/// A limit for a minute is whole again within this time.
+const MINUTE_AT_MOST: Duration = Duration::from_secs(90);
+
 /// LiteLLM passes on its upstream's headers under a prefix.
 pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let value = headers
@@ -34,6 +37,7 @@ pub fn advertised(headers: &HeaderMap) -> Advertised {
             "x-ratelimit-limit-requests",
             "anthropic-ratelimit-requests-limit",
         ])
+        .filter(|_| !counts_requests_by_the_day(headers))
         .map(|limit| limit as u32),
         tokens_per_minute: lowest(&[
             "x-ratelimit-limit-tokens",
@@ -42,6 +46,20 @@ pub fn advertised(headers: &HeaderMap) -> Advertised {
             "anthropic-ratelimit-input-tokens-limit",
         ]),
     }
+}
+
+/// Groq's does, under the same name. The reset is the time that it takes to get back what was used.
+fn counts_requests_by_the_day(headers: &HeaderMap) -> bool {
+    const DAY: f64 = 86_400.0;
+    let header = |part: &str| text(headers, &format!("x-ratelimit-{part}-requests"));
+    let refill = || {
+        let reset = humantime::parse_duration(header("reset")?).ok()?;
+        let limit: f64 = header("limit")?.parse().ok()?;
+        let used = limit - header("remaining")?.parse::<f64>().ok()?;
+        Some((reset, reset.as_secs_f64() * limit / used))
+    };
+    refill()
+        .is_some_and(|(reset, whole)| reset > MINUTE_AT_MOST || (whole / DAY - 1.0).abs() < 0.05)
 }
 
 /// OpenAI's and Anthropic's `reset` headers are left out: they tell when the whole quota is back,

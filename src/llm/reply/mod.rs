@@ -22,10 +22,14 @@ pub const MAX_WAIT: Duration = Duration::from_secs(60);
 pub const SIMULATED_HEADER: &str = "x-triage-simulated";
 
 const MAX_MESSAGE_BYTES: usize = 500;
+const MAX_NAME_BYTES: usize = 200;
+const MAX_STEP_BYTES: usize = 1024;
 const MAX_RATIONALE_BYTES: usize = 8 * 1024;
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 /// Anything shorter is a placeholder for a server that needs no key, and would match ordinary words.
 const SHORTEST_KEY: usize = 6;
+
+const CUT_OFF: &str = "the reply was cut off at the output cap: raise maxOutputTokens";
 
 /// The fields that a call asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +46,8 @@ pub struct Reply {
     pub advertised: Advertised,
     /// The reply as it is stored: bounded, with no NUL and no API key.
     pub text: String,
+    /// The model's name as the provider reported it, which often has a version.
+    pub model_version: Option<String>,
     pub simulated: bool,
 }
 
@@ -51,12 +57,16 @@ pub struct Answer {
     pub verdict: Verdict,
     pub confidence: Confidence,
     pub rationale: String,
+    pub next_step: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub kind: FailureKind,
+    /// It may quote the reply, and so a tenant's alerts. It belongs with the incident only.
     pub message: String,
+    /// Our own words, fit for logs and status.
+    pub summary: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,11 +110,18 @@ pub struct Sent<'a> {
 }
 
 impl Failure {
-    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: FailureKind, summary: impl Into<String>) -> Self {
+        let summary = summary.into();
         Self {
             kind,
-            message: message.into(),
+            message: summary.clone(),
+            summary,
         }
+    }
+
+    pub fn quoting(mut self, reply: &str) -> Self {
+        self.message = format!("{}: {reply}", self.summary);
+        self
     }
 }
 
@@ -120,6 +137,7 @@ impl Reply {
             usage: None,
             advertised: Advertised::default(),
             text: String::new(),
+            model_version: None,
             simulated: false,
         }
     }
@@ -145,6 +163,8 @@ impl Reply {
             result: match result {
                 Ok(answer) => Ok(Answer {
                     rationale: storable(&answer.rationale, sent.key, MAX_RATIONALE_BYTES),
+                    next_step: (answer.next_step.as_deref())
+                        .map(|step| storable(step, sent.key, MAX_STEP_BYTES)),
                     ..answer
                 }),
                 Err(failure) => Err(safe_failure(failure, sent.key)),
@@ -152,6 +172,8 @@ impl Reply {
             usage,
             advertised: headers::advertised(headers),
             text: storable(&text, sent.key, MAX_TEXT_BYTES),
+            model_version: (json["model"].as_str())
+                .map(|name| storable(name, sent.key, MAX_NAME_BYTES)),
             simulated: headers::text(headers, SIMULATED_HEADER).is_some(),
         }
     }
@@ -159,7 +181,10 @@ impl Reply {
 
 fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answer, Failure> {
     let (kind, message) = match &envelope.stop {
-        Stop::Refused(why) => (FailureKind::Refused, format!("the model refused: {why}")),
+        Stop::Refused(why) => return Err(Failure::new(FailureKind::Refused, "the model refused").quoting(why)),
+        Stop::Discard(why) => {
+            return Err(Failure::new(FailureKind::Malformed, "the provider marks the reply as unfinished or invalid").quoting(why));
+        }
         Stop::Failed => (
             FailureKind::Transient,
             "the provider failed while answering".into(),
@@ -170,7 +195,7 @@ fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answe
         ),
         Stop::Length => (
             FailureKind::Malformed,
-            "the reply was cut off at the output cap: raise maxOutputTokens".into(),
+CUT_OFF.into(),
         ),
         Stop::Finished => match usage {
             Some(usage) if truncation::was_cut(sent, usage.input_tokens) => (
@@ -180,6 +205,11 @@ fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answe
                     usage.input_tokens
                 ),
             ),
+            // Whether it is an answer or a draft, only the server knows.
+            _ if envelope.only_reasoning => (
+                FailureKind::Malformed,
+                "the answer came in the reasoning field, and none after it: check the server's reasoning parser".into(),
+            ),
             _ => return answer::read(&envelope.content, sent),
         },
     };
@@ -187,19 +217,25 @@ fn judge(sent: &Sent, envelope: &Envelope, usage: Option<Usage>) -> Result<Answe
 }
 
 fn not_a_completion(status: u16, body: &str) -> Failure {
-    let message = format!("HTTP {status}, but not a model's reply; check baseUrl: {body}");
-    Failure::new(FailureKind::Transient, message)
+    let summary = format!("HTTP {status}, but not a model's reply; check baseUrl");
+    Failure::new(FailureKind::Transient, summary).quoting(body)
 }
 
 /// Messages go to logs, status and terminals: one short line, without even a half-masked key.
 fn safe_failure(failure: Failure, key: &str) -> Failure {
     static KEY_LIKE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\bsk-[A-Za-z0-9*._-]{4,}").expect("a valid pattern"));
-    let message = storable(&failure.message, key, MAX_MESSAGE_BYTES);
-    let message = KEY_LIKE.replace_all(&message, "[key]");
-    let words = message.split(|c: char| c.is_whitespace() || c.is_control());
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    Failure::new(failure.kind, words.join(" "))
+    let safe = |text: &str| {
+        let text = storable(text, key, MAX_MESSAGE_BYTES);
+        let text = KEY_LIKE.replace_all(&text, "[key]");
+        let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+    };
+    Failure {
+        kind: failure.kind,
+        message: safe(&failure.message),
+        summary: safe(&failure.summary),
+    }
 }
 
 fn storable(text: &str, key: &str, max_bytes: usize) -> String {

@@ -4,6 +4,9 @@ use super::Sent;
 
 /// No server's default context is smaller, so below this a low count means poor counting.
 const SMALLEST_CONTEXT: usize = 2048;
+/// Half of Ollama's `num_keep`, which is 4 unless a model sets it, as some do to 24.
+const USUALLY_KEPT_BEYOND_HALF: usize = 3;
+const MOST_KEPT_BEYOND_HALF: usize = 13;
 
 pub fn was_cut(sent: &Sent, tokens_read: u32) -> bool {
     let read = tokens_read as usize;
@@ -14,11 +17,27 @@ pub fn was_cut(sent: &Sent, tokens_read: u32) -> bool {
     if brim_full && (SMALLEST_CONTEXT - 1..=bytes).contains(&read) {
         return true;
     }
+    // Newer servers keep half the context and a few tokens more. Other sizes are round numbers at least.
+    let is_half = |extra: usize, is_size: fn(usize) -> bool| {
+        let halves = read.saturating_sub(extra)..=read;
+        2 * read <= bytes
+            && halves
+                .into_iter()
+                .any(|half| 2 * half >= SMALLEST_CONTEXT && is_size(2 * half))
+    };
+    let fewest = || fewest_tokens(sent.system) + fewest_tokens(sent.user);
+    if is_half(MOST_KEPT_BEYOND_HALF, usize::is_power_of_two)
+        || is_half(USUALLY_KEPT_BEYOND_HALF, |size| {
+            size % 512 == 0 || size % 500 == 0
+        }) && read < fewest()
+    {
+        return true;
+    }
     if read == 0 || read >= bytes / 5 {
         return false;
     }
     // Bytes alone would mistake padding, which takes few tokens, for a cut.
-    let fewest = fewest_tokens(sent.system) + fewest_tokens(sent.user);
+    let fewest = fewest();
     (sent.cut_before || fewest > SMALLEST_CONTEXT) && read < fewest * 4 / 5
 }
 

@@ -1,5 +1,4 @@
 mod errors;
-mod prompts;
 mod replies;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -183,6 +183,14 @@ fn a_silently_cut_prompt_gives_no_verdict() {
         kind(&long[..10_000], json!({"prompt_tokens": 4096})),
         Some(TooLarge)
     );
+    for half_of_a_context in [2050, 2051, 4098, 2060, 1502, 1026] {
+        let usage = json!({"prompt_tokens": half_of_a_context});
+        assert_eq!(
+            kind(&long[..10_000], usage),
+            Some(TooLarge),
+            "{half_of_a_context}"
+        );
+    }
     let whole = [
         json!({"prompt_tokens": long.len() / 4}),
         json!({"prompt_tokens": 0, "completion_tokens": 9}),
@@ -309,5 +317,80 @@ proptest! {
         let answer = json!({"rationale": rationale, "verdict": "true_positive"});
         let reply = classify(200, &[], &chat(&format!("<think>{thinking}</think>{answer}"), "stop"));
         prop_assert_eq!(reply.result.map(|answer| answer.verdict), Ok(Verdict::TruePositive));
+    }
+}
+
+#[test]
+fn a_draft_inside_any_kind_of_thinking_is_no_verdict() {
+    let marks = [
+        ("<reasoning>", "</reasoning>"),
+        ("<thought>", "</thought>"),
+        ("<seed:think>", "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        (
+            "<|channel|>analysis<|message|>",
+            "<|channel|>final<|message|>",
+        ),
+    ];
+    let verdict = |content: String| classify(200, &[], &chat(&content, "stop")).result;
+    for (open, close) in marks {
+        for unfinished in [
+            format!("{open}Try {BENIGN}. But"),
+            format!("{open}{BENIGN} But{close}"),
+        ] {
+            assert_eq!(verdict(unfinished).unwrap_err().kind, Malformed, "{open}");
+        }
+        let answered = verdict(format!("{open}Try {BENIGN}. No.{close}{ATTACK}"));
+        assert_eq!(answered.unwrap().verdict, Verdict::TruePositive, "{open}");
+    }
+    assert!(verdict(format!("<draft>{BENIGN}</draft>")).is_err());
+    assert!(verdict(format!("<answer>{BENIGN}</answer>")).is_ok());
+}
+
+#[test]
+fn a_reply_that_the_provider_marks_as_invalid_is_discarded() {
+    let content = json!([{"type": "text", "text": BENIGN}]);
+    let anthropic = json!({"content": content, "stop_reason": "schema_enforcement_failed"});
+    let other = chat(BENIGN, "insufficient_system_resource");
+    assert_all(Malformed, &[(200, &anthropic.to_string()), (200, &other)]);
+}
+
+#[test]
+fn a_limit_for_a_day_is_not_taken_for_one_a_minute() {
+    for (limit, remaining, reset, per_minute) in [
+        ("1000", "990", "14m24s", None),
+        ("14400", "14399", "6s", None),
+        ("500", "499", "120ms", Some(500)),
+        ("500", "100", "59s", Some(500)),
+    ] {
+        let headers = [
+            ("x-ratelimit-limit-requests", limit),
+            ("x-ratelimit-remaining-requests", remaining),
+            ("x-ratelimit-reset-requests", reset),
+        ];
+        let advertised = classify(200, &headers, &chat(BENIGN, "stop")).advertised;
+        assert_eq!(advertised.requests_per_minute, per_minute, "{reset}");
+    }
+}
+
+#[test]
+fn a_summary_quotes_nothing_of_the_reply() {
+    let secret = "payroll of acme";
+    let refusal = json!({"choices": [{"message": {"refusal": secret}}]}).to_string();
+    for (status, body) in [
+        (200, chat(secret, "stop")),
+        (
+            200,
+            chat(&format!("I cannot help with the {secret}"), "stop"),
+        ),
+        (200, refusal),
+        (200, secret.into()),
+        (400, error(secret, secret)),
+    ] {
+        let failure = classify(status, &[], &body).result.unwrap_err();
+        assert!(
+            failure.message.contains(secret) && !failure.summary.contains("acme"),
+            "{failure:?}"
+        );
     }
 }

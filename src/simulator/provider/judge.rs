@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::evidence::evidence_in;
 use crate::incident::{Confidence, Verdict};
-use crate::llm::{self, Answer};
+use crate::llm::Answer;
 
 const SIGNS: [(Verdict, &str, &str); 4] = [
     (
@@ -35,7 +36,7 @@ const SIGNS: [(Verdict, &str, &str); 4] = [
 pub fn judge(prompt: &str) -> Answer {
     static PATTERNS: LazyLock<[Regex; 4]> =
         LazyLock::new(|| SIGNS.map(|(_, _, words)| Regex::new(words).expect("a valid pattern")));
-    let evidence = llm::evidence_in(prompt).to_ascii_lowercase();
+    let evidence = evidence_in(prompt).to_ascii_lowercase();
     let sign = SIGNS
         .iter()
         .zip(&*PATTERNS)
@@ -64,5 +65,9 @@ pub fn judge(prompt: &str) -> Answer {
         verdict,
         confidence,
         rationale: format!("[simulated] {reason}"),
+        next_step: Some(match verdict.clears() {
+            true => "[simulated] Close it.".into(),
+            false => "[simulated] Ask the host's owner.".into(),
+        }),
     }
 }

@@ -19,8 +19,8 @@ pub struct Call {
     pub outcome: Outcome,
     pub charged_tokens: u64,
     pub model: String,
-    /// The text between the first `<<m:` and `>>` in the prompt.
-    pub marker: Option<String>,
+    /// The text between each `<<m:` and `>>` in the evidence.
+    pub markers: Vec<String>,
     /// The API key that was sent.
     pub caller: Option<String>,
 }
@@ -138,7 +138,7 @@ impl Ledger {
                 outcome: Outcome::Abandoned,
                 charged_tokens,
                 model: question.model.clone(),
-                marker: question.marker(),
+                markers: question.markers(),
                 caller: question.key.clone(),
             });
             self.calls.len() - 1

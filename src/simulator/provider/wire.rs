@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::judge::judge;
 use super::ledger::{Admission, Allowance, Fate, Outcome};
+use crate::evidence::evidence_in;
 use crate::llm::SIMULATED_HEADER;
 
 /// The simulated tokenizer. Like a real one, it is not what prompts are estimated by.
@@ -71,9 +72,10 @@ impl Question {
         })
     }
 
-    pub fn marker(&self) -> Option<String> {
-        let (_, rest) = self.text.split_once("<<m:")?;
-        Some(rest.split_once(">>")?.0.to_owned())
+    pub fn markers(&self) -> Vec<String> {
+        let after_each = evidence_in(&self.text).split("<<m:").skip(1);
+        let markers = after_each.filter_map(|rest| Some(rest.split_once(">>")?.0.to_owned()));
+        markers.collect()
     }
 
     pub fn charge(&self) -> u64 {
@@ -110,7 +112,7 @@ impl Question {
         let (outcome, mut response) = match admission.fate {
             Fate::Answer => {
                 let answer = judge(&self.text);
-                let content = json!({"rationale": answer.rationale, "verdict": answer.verdict, "confidence": answer.confidence});
+                let content = json!({"rationale": answer.rationale, "verdict": answer.verdict, "confidence": answer.confidence, "next_step": answer.next_step});
                 (
                     Outcome::Answered(answer.verdict),
                     self.completion(&content.to_string()),

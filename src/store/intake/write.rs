@@ -79,12 +79,15 @@ async fn insert_alerts(
 ) -> sqlx::Result<()> {
     let alerts = column(placed, |placed| placed.alert);
     sqlx::query(
-        "INSERT INTO triage.alerts (incident_id, tenant, fingerprint, event_time, external_id, format,
+        "WITH added AS (
+         INSERT INTO triage.alerts (incident_id, tenant, fingerprint, event_time, external_id, format,
                                     severity, rule, title, host, username, source_ip, payload)
          SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::timestamptz[]),
                 unnest($5::text[]), unnest($6::text[]), unnest($7::smallint[]), unnest($8::text[]),
                 unnest($9::text[]), unnest($10::text[]), unnest($11::text[]), unnest($12::text[]),
-                unnest($13::text[])",
+                unnest($13::text[])
+         RETURNING incident_id, id)
+         INSERT INTO triage.unindexed SELECT incident_id, min(id) FROM added GROUP BY 1",
     )
     .bind(column(placed, |placed| ids[placed.place]))
     .bind(column(placed, |placed| placed.tenant))

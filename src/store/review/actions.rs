@@ -15,6 +15,8 @@ impl Store {
         verdict: Verdict,
         note: &str,
     ) -> Result<bool> {
+        // The decision is marked on its entities.
+        self.index_entities(&[incident]).await?;
         sqlx::query_scalar("SELECT triage.review($1, $2, $3, $4)")
             .bind(incident)
             .bind(analyst)

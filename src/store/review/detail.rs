@@ -26,7 +26,8 @@ impl Store {
         .await?;
         let verdicts = sqlx::query_as(
             r"SELECT id, verdict, confidence, rationale, source, reason, v.model, analyst AS reviewer,
-                     simulated, decided_at, omitted, v.input_tokens, v.output_tokens,
+                     simulated, decided_at, omitted, next_step, model_ref, model_version, prompt_version,
+                     v.input_tokens, v.output_tokens,
                      id = (SELECT id FROM triage.current_verdicts WHERE incident_id = $1) AS current,
                      -- Release 0.1.0 kept the prompt and reply with the verdict.
                      coalesce(c.reply, v.reply) AS reply,

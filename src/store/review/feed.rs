@@ -16,7 +16,7 @@ macro_rules! feed_entries {
             " FROM ",
             $rows,
             " JOIN triage.verdict_log v ON v.id = f.verdict_id
-              JOIN triage.incidents i ON i.id = f.incident_id "
+              JOIN triage.incident_facts i ON i.id = f.incident_id "
         )
     };
 }

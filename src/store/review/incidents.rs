@@ -35,8 +35,11 @@ impl Store {
             .map(|created_at| ListPlace { created_at, id: 0 });
         let before = before.into_iter().chain(until).min();
         let (rows, id) = match filter.verdict {
-            Some(_) => ("triage.feed WHERE standing AND verdict = $3", "incident_id"),
-            None => ("triage.incidents WHERE true", "id"),
+            Some(_) => (
+                "triage.feed listed WHERE standing AND verdict = $3",
+                "incident_id",
+            ),
+            None => ("triage.incidents listed WHERE true", "id"),
         };
         let of_tenant = filter.tenant.as_ref().map_or("", |_| "AND tenant = $1");
         let select = select_incidents!();
@@ -49,6 +52,10 @@ impl Store {
                                AND queue = q.name AND severity = level
                                AND created_at >= coalesce($5, '-infinity')
                                AND (created_at, {id}) < (coalesce($6, 'infinity'), $7)
+                               AND (coalesce($9, $10, $11) IS NULL OR EXISTS (
+                                   SELECT FROM triage.current_verdicts v WHERE v.incident_id = listed.{id}
+                                      AND ($9 IS NULL OR model_ref = $9) AND ($10 IS NULL OR model_version = $10)
+                                      AND ($11 IS NULL OR prompt_version = $11)))
                                ORDER BY 1 DESC, 2 DESC LIMIT $8) newest
                  WHERE q.name = coalesce($2, q.name) AND level = coalesce($4, level)
                  ORDER BY newest.created_at DESC, newest.id DESC LIMIT $8))
@@ -64,6 +71,9 @@ impl Store {
             .bind(before.map(|place| place.created_at))
             .bind(before.map_or(0, |place| place.id))
             .bind(limit)
+            .bind(&filter.model_ref)
+            .bind(&filter.model_version)
+            .bind(&filter.prompt_version)
             .fetch_all(&self.pool)
             .await
             .map_err(Into::into)

@@ -83,15 +83,19 @@ RETURN CASE WHEN triage.over_daily_cap(ms, m, greatest(at, triage.next_start(ms)
             WHEN triage.next_start(ms) > at + triage.lookahead(ms) THEN triage.paced_by(ms) END;
 
 -- The most that a candidate's next call can take.
-CREATE FUNCTION triage.tokens_to_reserve(m triage.models, ms triage.model_state, r triage.request, c triage.candidate)
-RETURNS integer LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION triage.tokens_to_reserve(
+    q triage.queues, m triage.models, ms triage.model_state, r triage.request, c triage.candidate
+) RETURNS integer LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bytes integer := c.bytes;
+    tokens integer := r.overhead_tokens + c.bytes / r.bytes_per_token;
 BEGIN
-    IF num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0 THEN
-        bytes := bytes + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0);
+    IF num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0 AND tokens < m.max_input_tokens THEN
+        tokens := tokens
+            + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0) / r.bytes_per_token
+            + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(c.incident_id))
+                   THEN r.history_tokens ELSE 0 END;
     END IF;
-    RETURN least(m.max_input_tokens, r.overhead_tokens + bytes / r.bytes_per_token) + m.max_output_tokens;
+    RETURN least(m.max_input_tokens, tokens) + m.max_output_tokens;
 END $$;
 
 CREATE TYPE triage.booking AS (incident_id bigint, start_number bigint, starts timestamptz, tokens integer);
@@ -113,7 +117,7 @@ BEGIN
         UNION ALL SELECT * FROM triage.pick_passed_on(q.name, m.name, n) WHERE work = 'passed_on'
         UNION ALL SELECT NULL, NULL, 0, 0 WHERE work = 'canary'
     LOOP
-        tokens := triage.tokens_to_reserve(m, ms, r, c);
+        tokens := triage.tokens_to_reserve(q, m, ms, r, c);
         IF triage.token_limit(ms, m) IS NOT NULL THEN
             ms := triage.make_room(ms, m, tokens);
         END IF;
@@ -161,7 +165,8 @@ BEGIN
         FROM unnest(bookings) b LEFT JOIN taken t USING (incident_id)
         RETURNING *
     )
-    SELECT array_agg((lease, incident_id, model, triage.seconds(started_at - at), progress)::triage.lease ORDER BY start_number)
+    SELECT array_agg((lease, incident_id, model, triage.seconds(started_at - at), bytes, progress)::triage.lease
+                     ORDER BY start_number)
     INTO leases FROM leased;
     RETURN leases;
 END $$;

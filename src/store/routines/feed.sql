@@ -2,7 +2,7 @@
 
 CREATE FUNCTION triage.note_unpublished() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO triage.unpublished SELECT id FROM added;
+    INSERT INTO triage.unpublished SELECT id FROM added WHERE NOT aside;
     RETURN NULL;
 END $$;
 
@@ -63,7 +63,7 @@ BEGIN
           -- Nothing may follow a verdict that outranks it: readers keep the last one that they see.
           AND NOT EXISTS (
               SELECT FROM triage.verdict_log other
-              WHERE other.incident_id = v.incident_id
+              WHERE other.incident_id = v.incident_id AND NOT other.aside
                 AND (other.source = 'analyst', other.id) > (v.source = 'analyst', v.id)
                 AND (other.id < v.id
                      OR NOT EXISTS (SELECT FROM triage.unpublished u WHERE u.verdict_id = other.id)))

@@ -31,10 +31,10 @@ BEGIN
     -- It was an outage after all.
     h.failures_since_answer := 0;
     IF triage.is_own_fault(q, ms, e.outcome) THEN
-        h.stop_reason := e.error;
+        h.stop_reason := e.cause;
         h.probe_at := next_probe;
     ELSE
-        ms.stop_reason := e.error;
+        ms.stop_reason := e.cause;
         ms.probe_at := next_probe;
     END IF;
 END $$;
@@ -50,7 +50,7 @@ BEGIN
     -- Attacks draw refusals, and an attacker must not be able to stop a model that works.
     IF first_attempt AND e.outcome <> 'refused' THEN
         h.failures_since_answer := h.failures_since_answer + 1;
-        h.last_failure := e.error;
+        h.last_failure := e.cause;
     END IF;
     IF h.failures_in_a_row >= q.consecutive_failures OR batch_failed OR e.outcome = 'unavailable' THEN
         h.probe_at := coalesce(h.probe_at, at);

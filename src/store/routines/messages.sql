@@ -13,10 +13,16 @@ CREATE TYPE triage.conclusion AS (
     verdict text,
     confidence text,
     rationale text,
+    next_step text,
     omitted text,
-    -- The call that it rests on, and the provider's name for its model.
+    -- The verdict is ours and not the model's, because it did not see everything.
+    unread boolean,
+    -- The call that it rests on, with its TriageModel and the provider's name and version for that.
     lease bigint,
+    model_ref text,
     model text,
+    model_version text,
+    prompt_version text,
     simulated boolean,
     -- Over all calls of the triage.
     input_tokens integer,
@@ -27,10 +33,13 @@ CREATE TYPE triage.conclusion AS (
 CREATE TYPE triage.report AS (
     lease bigint,
     outcome triage.outcome,
+    -- It may quote the reply, so it stays with the incident. The cause may go into status.
     error text,
+    cause text,
     -- Null when no call was made.
     latency float8,
     purpose text,
+    alerts bigint[],
     instructions_hash text,
     prompt text,
     reply text,
@@ -67,6 +76,7 @@ CREATE TYPE triage.request AS (
     known bigint[],
     -- From these a claim works out how many tokens to reserve.
     overhead_tokens integer,
+    history_tokens integer,
     bytes_per_token integer,
     -- In place of the model's own, for an evaluation.
     max_input_tokens integer,
@@ -80,6 +90,8 @@ CREATE TYPE triage.lease AS (
     model text,
     -- Seconds until the call may start.
     delay float8,
+    -- Of its evidence.
+    bytes integer,
     progress jsonb
 );
 

@@ -47,15 +47,30 @@ BEGIN
         WHERE i.tenant = tenant AND i.external_id = external_id AND i.group_key IS NULL));
     INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
     VALUES (incident, queue, tenant, triage.rank(arrived, level), triage.first_state(tenant), arrived, octet_length(body));
+    INSERT INTO triage.unindexed VALUES (incident, 0);
     PERFORM triage.wake(queue, 'work');
     RETURN incident;
 END $$;
 REVOKE EXECUTE ON FUNCTION triage.enqueue(text, text, text, jsonb) FROM PUBLIC;
 
+-- What every way out says of an incident beside its verdict.
+CREATE VIEW triage.incident_facts AS
+SELECT i.*, triage.severity_name(i.severity) AS severity_name,
+       (SELECT jsonb_object_agg(listed.name, ARRAY(
+                   SELECT value FROM triage.entities WHERE incident_id = i.id AND kind = listed.kind ORDER BY key LIMIT 100))
+        FROM (VALUES ('hosts', 'host'::triage.entity_kind), ('users', 'user'), ('addresses', 'address')) listed (name, kind)
+       ) AS entities,
+       ARRAY(SELECT DISTINCT rule FROM triage.alerts WHERE incident_id = i.id AND rule <> '' ORDER BY 1) AS all_rules,
+       coalesce((SELECT min(event_time) FROM triage.alerts WHERE incident_id = i.id), i.first_event_at) AS earliest_event_at,
+       coalesce((SELECT max(event_time) FROM triage.alerts WHERE incident_id = i.id), i.first_event_at) AS last_event_at,
+       (SELECT public_url FROM triage.site) || '/#/incidents/' || i.id AS console_url
+FROM triage.incidents i;
+
 CREATE OR REPLACE VIEW triage.verdicts AS
-SELECT v.incident_id, i.external_id, i.tenant, i.queue,
-       triage.severity_name(i.severity) AS severity,
+SELECT v.incident_id, i.external_id, i.tenant, i.queue, i.severity_name AS severity,
        v.verdict, v.confidence, v.rationale, v.source, v.model, v.attempts, v.decided_at,
-       v.reason, v.simulated, v.omitted
+       v.reason, v.simulated, v.omitted,
+       v.next_step, i.title, i.entities, i.all_rules AS rules, i.earliest_event_at AS first_event_at, i.last_event_at,
+       i.created_at AS opened_at, i.follows, i.console_url, v.model_ref, v.model_version, v.prompt_version
 FROM triage.current_verdicts v
-JOIN triage.incidents i ON i.id = v.incident_id;
+JOIN triage.incident_facts i ON i.id = v.incident_id;

@@ -68,6 +68,8 @@ BEGIN
 
     DELETE FROM triage.feed WHERE incident_id = ANY (ids);
     DELETE FROM triage.verdict_log WHERE incident_id = ANY (ids);
+    DELETE FROM triage.unindexed WHERE incident_id = ANY (ids);
+    DELETE FROM triage.entities WHERE incident_id = ANY (ids);
     DELETE FROM triage.alerts WHERE incident_id = ANY (ids);
     DELETE FROM triage.incidents WHERE id = ANY (ids);
     removed := cardinality(ids);

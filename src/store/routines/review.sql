@@ -1,11 +1,12 @@
 -- Analysts' verdicts, and how often they agree with the model.
 
+-- An incident's current verdict is its analysts' latest, else its latest that was not set aside.
 CREATE VIEW triage.current_verdicts AS
 SELECT v.*
 FROM triage.verdict_log v
-WHERE NOT EXISTS (
+WHERE NOT v.aside AND NOT EXISTS (
     SELECT FROM triage.verdict_log other
-    WHERE other.incident_id = v.incident_id
+    WHERE other.incident_id = v.incident_id AND NOT other.aside
       AND (other.source = 'analyst', other.id) > (v.source = 'analyst', v.id)
 );
 
@@ -49,6 +50,7 @@ BEGIN
     INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, rationale, source, analyst)
     VALUES (incident, subject.tenant, subject.queue, verdict, note, 'analyst', analyst);
     PERFORM triage.count_agreement(incident, 1);
+    UPDATE triage.entities e SET confirmed = triage.confirms(verdict) WHERE e.incident_id = incident;
     INSERT INTO triage.actions (actor, action, target, tenant, detail)
     VALUES (analyst, 'review', incident::text, subject.tenant,
             CASE WHEN verdict = earlier THEN 'confirmed ' || verdict

@@ -5,6 +5,7 @@ CREATE TYPE triage.ended AS (
     was triage.running,
     outcome triage.outcome,
     error text,
+    cause text,
     finished boolean,
     move triage.move,
     next_model text,
@@ -34,14 +35,14 @@ BEGIN
                  ELSE o.outcome END AS counts_as
     ), stored AS (
         INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error, calls,
-            input_tokens, output_tokens, started_at, ended_at, purpose, instructions_hash, prompt, reply)
+            input_tokens, output_tokens, started_at, ended_at, purpose, alerts, instructions_hash, prompt, reply)
         SELECT lease, (was).incident_id, (was).tenant, q.name, (was).model, (was).worker, (was).batch_id, counts_as,
                error, (latency IS NOT NULL)::integer, coalesce(input_tokens, 0), coalesce(output_tokens, 0),
-               (was).started_at, at, purpose, decode(instructions_hash, 'base64'), prompt, reply
+               (was).started_at, at, purpose, alerts, decode(instructions_hash, 'base64'), prompt, reply
         FROM deleted
     )
     SELECT array_agg((
-        was, counts_as, error, finished IS TRUE,
+        was, counts_as, error, coalesce(cause, counts_as::text), finished IS TRUE,
         triage.next_move(
             outcome => counts_as, finished => finished, last_attempt => (was).attempts + 1 >= q.max_attempts,
             turned_away_before => (was).turned_away_at IS NOT NULL, has_other_model => failed.next_model IS NOT NULL,
@@ -75,6 +76,18 @@ CREATE TYPE triage.decided AS (
     error text
 );
 
+-- Whether a model has given a verdict that is worth more than a failure. One that the simulator made up is not, nor
+-- one with which release 0.1.0 cleared an incident that it had shown only in part.
+CREATE FUNCTION triage.has_sound_verdict(incident bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT source = 'model' AND NOT simulated
+                   AND NOT (prompt_version IS NOT DISTINCT FROM '0.1.0' AND omitted IS NOT NULL
+                            AND verdict IN ('benign', 'false_positive'))
+            FROM triage.verdict_log WHERE incident_id = incident AND source <> 'analyst' AND NOT aside
+            ORDER BY id DESC LIMIT 1) IS TRUE;
+END $$;
+
 -- Writes the verdicts, and returns how many there are of each kind.
 CREATE FUNCTION triage.record_verdicts(q triage.queues, decided triage.decided[], at timestamptz) RETURNS jsonb
 LANGUAGE plpgsql AS $$
@@ -83,21 +96,24 @@ DECLARE
 BEGIN
     WITH added AS (
         INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, confidence, rationale, source, reason,
+            aside, next_step, model_ref, model_version, prompt_version,
             model, lease, simulated, attempts, omitted, input_tokens, output_tokens, decided_at)
         SELECT d.incident_id, d.tenant, q.name, coalesce(c.verdict, 'needs_review'), c.confidence,
                CASE WHEN c.verdict IS NOT NULL THEN c.rationale
                     WHEN d.attempts = 1 THEN d.error
                     ELSE format('No verdict after %s attempts. The last: %s', d.attempts, d.error) END,
-               CASE WHEN c.verdict IS NULL THEN 'failure' ELSE 'model' END,
-               CASE WHEN c.verdict IS NULL THEN d.outcome END,
+               CASE WHEN c.verdict IS NULL OR c.unread THEN 'failure' ELSE 'model' END,
+               CASE WHEN c.verdict IS NULL THEN d.outcome::text WHEN c.unread THEN 'unread' END,
+               c.verdict IS NULL AND triage.has_sound_verdict(d.incident_id),
+               c.next_step, coalesce(c.model_ref, d.model), c.model_version, c.prompt_version,
                coalesce(c.model, (SELECT spec ->> 'model' FROM triage.models WHERE name = d.model)),
                coalesce(c.lease, d.lease), c.simulated IS TRUE, d.attempts, c.omitted,
                coalesce(c.input_tokens, 0), coalesce(c.output_tokens, 0), at
         FROM unnest(decided) d, jsonb_populate_record(NULL::triage.conclusion, d.conclusion) c
-        RETURNING incident_id, verdict, source
+        RETURNING model_ref, verdict, source
     )
     SELECT coalesce(jsonb_agg(n), '[]') INTO written
-    FROM (SELECT d.model, verdict, source, count(*) FROM added JOIN unnest(decided) d USING (incident_id) GROUP BY 1, 2, 3) n;
+    FROM (SELECT model_ref AS model, verdict, source, count(*) FROM added GROUP BY 1, 2, 3) n;
     RETURN written;
 END $$;
 

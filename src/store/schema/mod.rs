@@ -31,6 +31,7 @@ const ROUTINES: &[(&str, &str)] = routines![
     "retry",
     "settle",
     "health",
+    "history",
     "pick",
     "claim",
     "exchange",

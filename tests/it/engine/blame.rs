@@ -126,7 +126,8 @@ async fn a_backlog_is_not_spent_on_a_model_that_only_answers_the_canary() {
         let all = rig.db.enqueue("default", "a", 300).await;
         let end = play(&rig, failing(&all, outcome)).await;
         assert!(end.waiting > 230, "{outcome:?}: {}", end.waiting);
-        let cause = format!("incident after incident fails: {outcome:?}");
+        let word = serde_json::json!(outcome);
+        let cause = format!("incident after incident fails: {}", word.as_str().unwrap());
         assert!(end.explain().contains(&cause), "{}", end.explain());
     }
 }

@@ -236,27 +236,6 @@ async fn depth_is_counted_up_to_a_cap_and_estimated_beyond() {
 }
 
 #[tokio::test]
-async fn evidence_is_bounded_and_names_every_rule() {
-    let rig = rig(3, 100).await;
-    rig.db
-        .execute(
-            "INSERT INTO triage.alerts (incident_id, tenant, fingerprint, format, event_time, severity, rule, title, payload)
-             SELECT 1, 'a', int4send(n), 'plain', now(), 2, 'rule-' || n % 100, '',
-                    repeat('x', CASE n WHEN 1 THEN 5000000 ELSE 20000 END)
-             FROM generate_series(1, 500) n",
-        )
-        .await;
-    let evidence = &rig.db.store.evidence(&[1], 8000).await.unwrap()[&1];
-    assert_eq!((evidence.total_alerts, evidence.rules.len()), (500, 100));
-    let loaded: usize = evidence
-        .samples
-        .iter()
-        .map(|sample| sample.payload.len())
-        .sum();
-    assert!(evidence.samples.len() > 1 && loaded < 2 << 20, "{loaded}");
-}
-
-#[tokio::test]
 async fn scheduled_incidents_start_only_once_due_however_many_come_due_together() {
     let rig = rig(3, 100).await;
     rig.flood("default", 50, 2500).await;

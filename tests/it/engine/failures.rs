@@ -208,33 +208,6 @@ async fn nonsense_ends_as_needs_review() {
 }
 
 #[tokio::test]
-async fn a_prompt_that_is_too_large_is_reduced_until_that_makes_no_sense() {
-    let window = |tokens| Behaviour {
-        tokens: Some(tokens),
-        window: Duration::from_millis(1),
-        ..Behaviour::default()
-    };
-    let (rig, _workers) = start(window(4500), 1).await;
-    let large = |id| {
-        format!(
-            "SELECT triage.enqueue('default', 'a', '{id}', jsonb_build_object('log', repeat('word ', 8000)))"
-        )
-    };
-    rig.db.execute(&large(1)).await;
-    assert_eq!(failures(&rig, "true").await, 0);
-    assert_eq!(
-        rig.db
-            .count("triage.verdicts WHERE omitted IS NOT NULL AND attempts = 1 AND verdict = 'needs_review'")
-            .await,
-        1
-    );
-
-    rig.provider.set(window(2000));
-    rig.db.execute(&large(2)).await;
-    assert_eq!(failures(&rig, "reason = 'too_large'").await, 1);
-}
-
-#[tokio::test]
 async fn instructions_that_crowd_out_the_evidence_stop_the_queue_and_are_named() {
     let (rig, _workers) = start(Behaviour::default(), 1).await;
     rig.queue("default", |spec| {

@@ -2,12 +2,12 @@
 
 use axum::{http::StatusCode, response::IntoResponse};
 use triage_operator::{
-    api::{Calls, Period},
+    api::Calls,
     store::{Obstacle, Outcome, Report},
 };
 
 use super::hand::{Hand, ended, rig};
-use crate::models::stub::{Stub, completion};
+use crate::models::stub::{Stub, completion, rig_on};
 use crate::support::Rig;
 
 /// Triages one incident. The rationale is asked for in vain the first `failures` times.
@@ -22,12 +22,9 @@ async fn triage(failures: usize, status: u16, code: &'static str) -> (Rig, Stub)
         completion("true_positive")
     })
     .await;
-    let mut rig = rig(3, 100).await;
-    rig.change_model(|model| model.base_url.clone_from(&stub.url))
-        .await;
+    let rig = rig_on(&stub).await;
     rig.queue("default", |spec| {
-        spec.prompt.calls = Calls::VerdictThenRationale;
-        (spec.retry.max_attempts, spec.retry.backoff) = (2, Period::secs(0));
+        spec.prompt.calls = Calls::VerdictThenRationale
     })
     .await;
     rig.db.enqueue("default", "a", 1).await;

@@ -45,6 +45,8 @@ async fn each_format_holds_every_verdict_once_across_pages() {
     let mut header: Vec<_> = table.headers().unwrap().iter().map(String::from).collect();
     header.sort();
     let mut fields: Vec<_> = array[0].as_object().unwrap().keys().cloned().collect();
+    fields.retain(|field| field != "entities");
+    fields.extend(["hosts", "users", "addresses"].map(String::from));
     fields.sort();
     assert_eq!((header, table.records().count()), (fields, 2001));
 

@@ -11,4 +11,5 @@ pub mod receiver;
 mod retention;
 mod review;
 mod valves;
+mod verdict_fields;
 mod webhooks;

@@ -24,7 +24,7 @@ async fn an_alert_during_or_after_the_call_gets_a_verdict_of_its_own() {
 
     let decided = "triage.incidents i JOIN triage.verdicts v ON v.incident_id = i.id ORDER BY id";
     assert_eq!(
-        site.rows("id, alert_count, follows", decided).await,
+        site.rows("id, alert_count, i.follows", decided).await,
         ["1 1", "2 1 1", "3 1 2"]
     );
 }

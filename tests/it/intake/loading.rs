@@ -7,8 +7,8 @@ use serde_json::json;
 use triage_operator::alerts::MAX_ALERT_BYTES;
 use triage_operator::api::{Backlog, GroupBy, Period, SeverityFloor};
 use triage_operator::ingest::{self, Error, Options, TenantSource};
-use triage_operator::llm::{Ask, Prompt};
 use triage_operator::store::{Database, Store};
+use triage_operator::triage::Progress;
 
 use super::reading::{fixture, gzip};
 use super::{Site, alert, counts, ndjson, options};
@@ -106,9 +106,19 @@ async fn a_scan_of_two_hosts_is_two_incidents_whose_prompts_fit_and_name_every_r
         .db
         .scalar("SELECT array_agg(id) FROM triage.incidents")
         .await;
-    for evidence in site.db.store.evidence(&ids, 8000).await.unwrap().values() {
-        let prompt = Prompt::build(evidence, "", Ask::Full, 8000);
-        assert!(prompt.estimated_tokens() <= 8000 && prompt.omitted.is_some());
+    let settings = Default::default();
+    for evidence in site
+        .db
+        .store
+        .evidence(&ids, &settings, false)
+        .await
+        .unwrap()
+        .values()
+    {
+        let prompt = Progress::default()
+            .next_call(evidence, &settings, 8000)
+            .prompt;
+        assert!(prompt.estimated_tokens() <= 8000);
         assert!((0..5).all(|rule| prompt.user.contains(&format!("rule-{rule}"))));
     }
 }

@@ -106,7 +106,10 @@ async fn a_move_and_a_note_reach_one_tenant_only() {
         tenant("b", "default", None)
     ]);
     assert_eq!(json!(store.list_tenants().await.unwrap()), expected);
-    let evidence = store.evidence(&[1, 2], 8000).await.unwrap();
+    let evidence = store
+        .evidence(&[1, 2], &Default::default(), false)
+        .await
+        .unwrap();
     assert_eq!(
         (evidence[&1].note.is_some(), evidence[&2].note.is_some()),
         (true, false)

@@ -360,3 +360,21 @@ async fn pods_that_cannot_run_show_in_the_queues_status() {
         .await;
     cluster.await_ready("keyless").await;
 }
+
+#[tokio::test]
+async fn a_changed_prompt_is_an_event() {
+    let (cluster, _operator) = Cluster::serving(json!({})).await;
+    let version = async || cluster.status("live").await.prompt_version;
+    let before = eventually("it has a version", version).await;
+    let prompt = json!({"prompt": {"instructions": "Backups run at night."}});
+    cluster.apply_live(prompt).await;
+    let note = eventually("it is an event", async || {
+        cluster.events("PromptChanged").await.pop()
+    })
+    .await;
+    let after = version().await.unwrap();
+    assert_eq!(
+        note,
+        format!("The prompt version went from {before} to {after}.")
+    );
+}

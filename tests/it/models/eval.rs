@@ -10,8 +10,10 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use triage_operator::api::{TriageModelSpec, TriageQueueSpec};
 use triage_operator::simulator::provider::{Behaviour, Simulator};
+use triage_operator::{evidence::evidence_in, incident::Verdict};
 
-use super::stub::{Seen, Stub, completion};
+use super::stub::{Seen, Stub, completion, rig_on};
+use crate::gateway::harness::column;
 use crate::support::{Rig, TestDb, recorded, triage, until};
 
 /// Each case's label, the word in its alert that decides the stub's reply, and how many there are.
@@ -371,4 +373,101 @@ async fn its_own_bad_key_does_not_stop_the_workers_model() {
         Vec::from_iter(samples.iter().map(|it| it.state())),
         ["Idle"]
     );
+}
+
+#[tokio::test]
+async fn a_replay_shows_earlier_labels_only_and_whole_incidents_are_cases() {
+    let stub = Stub::start(|seen| {
+        completion(
+            ["benign", "true_positive"][usize::from(
+                seen.prompt()
+                    .contains(r#""analyst_verdict":"true_positive""#),
+            )],
+        )
+    })
+    .await;
+    let folder = Folder::new(json!({"baseUrl": stub.url}));
+    let alert = |name: &str, minute: u32| json!({"title": name, "host": "web-1", "time": format!("2026-01-31T08:{minute:02}:00Z")});
+    let cases = [
+        json!({"id": "last", "label": "TP", "alerts": [alert("third", 30), alert("third too", 31)]}),
+        json!({"id": "first", "label": "TP", "alert": alert("first", 10)}),
+        json!({"id": "at the same time", "label": "TP", "incident": alert("second", 10)}),
+        json!({"id": "elsewhere", "label": "FP", "tenant": "other", "alert": alert("fourth", 40)}),
+    ];
+    folder.write("cases.jsonl", json!(cases).to_string());
+    folder.manifests(
+        "other.yaml",
+        json!({"baseUrl": stub.url}),
+        json!({"history": "0s"}),
+    );
+    let report = report(&mut folder.eval("cases.jsonl --replay --against other.yaml")).await;
+    assert_eq!(
+        column(&report["cases"], "verdict"),
+        json!(["true_positive", "benign", "benign", "benign"])
+    );
+    assert_eq!(report["against"]["attacks_missed"], 3);
+    let with_history = Vec::from_iter(
+        stub.seen()
+            .iter()
+            .map(Seen::prompt)
+            .filter(|it| it.contains("<history>")),
+    );
+    assert!(with_history.len() == 1 && with_history[0].contains("third too"));
+
+    folder.write(
+        "cases.jsonl",
+        json!({"id": "x", "label": "TP", "alert": {"title": "t"}}).to_string(),
+    );
+    assert_fails(&mut folder.eval("cases.jsonl --replay"), "needs a time").await;
+}
+
+#[tokio::test]
+async fn a_case_from_analysts_sees_only_decisions_made_before_it_was_opened() {
+    let stub = Stub::start(|_| completion("benign")).await;
+    let rig = rig_on(&stub).await;
+    let _worker = rig.workers("default", 1, 4);
+    let open = async |name: &str| {
+        let id = rig
+            .db
+            .enqueue_payload("a", json!({"host": "web-1", "rule": "r", "case": name}))
+            .await;
+        rig.until_drained().await;
+        id
+    };
+    let review = async |id, note| {
+        rig.db
+            .store
+            .review(id, "ana", Verdict::TruePositive, note)
+            .await
+            .unwrap()
+    };
+    review(open("one").await, "note on one").await;
+    let (two, three) = (open("two").await, open("three").await);
+    review(two, "note on two").await;
+    review(three, "note on three").await;
+
+    let before = stub.seen().len();
+    let folder = Folder::new(json!({}));
+    folder.manifests(
+        "this.yaml",
+        json!({"baseUrl": stub.url}),
+        json!({"examples": 4}),
+    );
+    report(
+        folder
+            .eval("--from-analysts")
+            .env("DATABASE_URL", &rig.db.url),
+    )
+    .await;
+    let prompts = Vec::from_iter(stub.seen()[before..].iter().map(Seen::prompt));
+    assert_eq!(prompts.len(), 3);
+    for prompt in prompts {
+        let is_first = evidence_in(&prompt).contains(r#""one""#);
+        assert_eq!(
+            prompt.matches("note on one").count(),
+            if is_first { 0 } else { 2 },
+            "{prompt}"
+        );
+        assert!(!prompt.contains("note on t"), "{prompt}");
+    }
 }

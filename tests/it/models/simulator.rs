@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use triage_operator::api::{Dialect, TriageModelSpec};
-use triage_operator::incident::{Evidence, Sample, Verdict};
+use triage_operator::incident::Verdict;
 use triage_operator::llm::{Ask, Client, FailureKind, Prompt};
 use triage_operator::simulator::provider::{Behaviour, Outcome, Simulator, Stats};
 
@@ -28,19 +28,8 @@ async fn start(api: Dialect, behaviour: Behaviour) -> (Simulator, Client) {
 
 #[tokio::test]
 async fn both_routes_answer_record_and_charge_as_their_provider_does() {
-    let sample = Sample {
-        rule: "r".into(),
-        payload: r#"{"process":"Mimikatz.exe","tag":"<<m:42>>"}"#.into(),
-    };
-    let prompt = Prompt::build(
-        &Evidence {
-            samples: vec![sample],
-            ..Evidence::default()
-        },
-        "",
-        Ask::Full,
-        8000,
-    );
+    let alert = r#"{"process":"Mimikatz.exe","tag":"<<m:42>>"}"#;
+    let prompt = Prompt::new("", alert, Ask::Full);
     for api in [Dialect::OpenAI, Dialect::Anthropic] {
         let (simulator, client) = start(api, Behaviour::default()).await;
         let reply = client.ask(&prompt, &TriageModelSpec::new("", "")).await;
@@ -48,7 +37,10 @@ async fn both_routes_answer_record_and_charge_as_their_provider_does() {
         let (call, usage) = (&simulator.calls()[0], reply.usage.unwrap());
         assert_eq!(call.outcome, Outcome::Answered(Verdict::TruePositive));
         assert_eq!(
-            (call.marker.as_deref(), call.caller.as_deref()),
+            (
+                call.markers.first().map(String::as_str),
+                call.caller.as_deref()
+            ),
             (Some("42"), Some("first-key"))
         );
         let output = if api == Dialect::OpenAI {

@@ -8,7 +8,6 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use triage_operator::api::{Dialect, TriageModelSpec};
-use triage_operator::incident::Evidence;
 use triage_operator::llm::{ApiKey, Ask, Client, Endpoint, FailureKind, MAX_REPLY_BYTES, Prompt};
 
 use super::stub::{Stub, ask, completion, endpoint, kind};
@@ -62,7 +61,7 @@ async fn each_dialect_has_its_route_key_header_and_output_cap() {
             "max_tokens",
         ),
     ];
-    let prompt = Prompt::build(&Evidence::default(), "", Ask::Full, 8000);
+    let prompt = Prompt::new("", "An alert.", Ask::Full);
     for (api, base, route, (header, key), cap) in cases {
         let client = Client::new(endpoint(api, &format!("{}{base}", stub.url))).unwrap();
         assert_eq!(

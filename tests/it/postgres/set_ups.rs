@@ -85,6 +85,24 @@ async fn an_exchange_that_keeps_failing_shows_in_status_and_books_nothing() {
 }
 
 #[tokio::test]
+async fn evidence_that_cannot_be_loaded_shows_in_status_and_costs_no_attempt() {
+    let rig = rig(3, 100).await;
+    rig.db.enqueue("default", "a", 2).await;
+    let rename = async |from, to| {
+        let statement = format!("ALTER TABLE triage.alerts RENAME {from} TO {to}");
+        rig.db.execute(&statement).await;
+    };
+    rename("payload", "gone").await;
+    let _worker = rig.workers("default", 1, 4);
+    let sample = async || rig.db.store.sample_queue("default").await.unwrap().unwrap();
+    until("it shows", async || sample().await.state() == "Failing").await;
+    rename("gone", "payload").await;
+    rig.until_drained().await;
+    let at_once = "triage.verdict_log WHERE source = 'model' AND attempts = 1";
+    assert_eq!(rig.db.count(at_once).await, 2);
+}
+
+#[tokio::test]
 async fn a_role_that_owns_the_schema_needs_no_right_on_the_database() {
     let admin = TestDb::at(Server::shared().empty_database().await);
     admin

@@ -1,6 +1,7 @@
 //! A real Postgres, and a database of its own for each test.
 
 use std::{
+    io::Cursor,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     process::{Child, Command, Stdio},
     sync::{
@@ -13,6 +14,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 use triage_operator::{
     api::{TriageModelSpec, TriageQueueSpec},
+    ingest::{self, Options, TenantSource},
     local::Postgres,
     store::{Database, Owner, Store},
 };
@@ -179,6 +181,21 @@ impl TestDb {
         .fetch_all(self.store.pool())
         .await
         .unwrap()
+    }
+
+    pub async fn enqueue_payload(&self, tenant: &str, payload: serde_json::Value) -> i64 {
+        let query =
+            sqlx::query_scalar("SELECT triage.enqueue('default', $1, gen_random_uuid()::text, $2)");
+        let query = query.bind(tenant).bind(payload);
+        query.fetch_one(self.store.pool()).await.unwrap()
+    }
+
+    /// Loads alerts into the queue `default`.
+    pub async fn ingest(&self, tenant: &str, alerts: &[serde_json::Value]) {
+        let text = String::from_iter(alerts.iter().map(|alert| format!("{alert}\n")));
+        let options = Options::new(TenantSource::Fixed(tenant.into()), "default", "test");
+        let report = ingest::load(&self.store, Cursor::new(text), options, |_| {}).await;
+        assert_eq!(report.unwrap().accepted, alerts.len() as u64);
     }
 
     /// The number of rows in `FROM {rows}`.

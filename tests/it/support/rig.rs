@@ -103,6 +103,8 @@ impl Rig {
                  INSERT INTO triage.alerts
                      (incident_id, tenant, fingerprint, external_id, format, event_time, severity, rule, title, payload)
                  SELECT id, tenant, int8send(id), external_id, 'incident', created_at, severity, '', title, payload FROM made
+             ), entities AS (
+                 INSERT INTO triage.entities SELECT id, 'host', 'web-' || id, 'web-' || id, tenant, created_at FROM made
              )
              INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
              SELECT id, queue, tenant, triage.rank(created_at, severity), 'due', created_at, length(payload) FROM made"#,

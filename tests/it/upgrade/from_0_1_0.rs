@@ -139,3 +139,38 @@ async fn what_users_built_and_granted_survives() {
             .await;
     }
 }
+
+#[tokio::test]
+async fn its_incidents_get_their_entities_and_its_reviews_become_history() {
+    let site = Site::on(upgraded().await);
+    let gateway = site.gateway().await;
+    until("they are indexed", async || {
+        site.db.count("triage.unindexed").await == 0
+    })
+    .await;
+    let verdicts = gateway.get("/v1/verdicts?prompt_version=0.1.0").await;
+    assert_eq!(
+        column(&verdicts["verdicts"], "incident_id"),
+        json!([4, 3, 1])
+    );
+    assert_eq!(
+        verdicts["verdicts"][0]["entities"]["addresses"],
+        json!(["203.0.113.7", "203.0.113.8"])
+    );
+
+    site.db
+        .execute("UPDATE triage.entities SET at = now()")
+        .await;
+    let id = site
+        .db
+        .enqueue_payload("acme", json!({"host": "db-1"}))
+        .await;
+    let evidence = site
+        .db
+        .store
+        .evidence(&[id], &Default::default(), false)
+        .await
+        .unwrap();
+    let note = evidence[&id].history[0].analyst_note.as_deref();
+    assert_eq!(note, Some("This account is stolen."));
+}

@@ -25,7 +25,8 @@ export function verdictPanels({ verdicts, state }) {
 function verdictEntry(record) {
   const { confidence, input_tokens, output_tokens, omitted, prompt, reply } = record;
   const about = [
-    record.reviewer ?? record.model,
+    record.reviewer ?? record.model_version ?? record.model,
+    record.prompt_version && `prompt ${record.prompt_version}`,
     record.reason && `reason: ${record.reason}`,
     record.source === "model" && confidence && `${confidence} confidence`,
     input_tokens && `${number(input_tokens)} tokens in, ${number(output_tokens ?? 0)} out`,
@@ -33,7 +34,8 @@ function verdictEntry(record) {
   return h("article", { class: "verdict", "data-key": record.id },
     h("header", {}, verdictBadges(record), muted(about.filter(Boolean).map((each) => `${each} · `), time(record.decided_at))),
     h("p", { class: "rationale" }, record.rationale || muted("No note.")),
-    omitted && callout("warning", h("strong", {}, "Left out of the prompt: "), omitted),
+    record.next_step && h("p", {}, h("strong", {}, "Next step: "), record.next_step),
+    omitted && callout("warning", h("strong", {}, "Not read: "), omitted),
     prompt && exactText("Exact prompt", prompt),
     reply && exactText("Exact reply", reply));
 }

@@ -1,0 +1,16 @@
+//! An incident's evidence as text for prompts: each thing said once, nothing dropped, in as many parts as it takes.
+//! No I/O.
+
+mod compact;
+mod context;
+pub mod entities;
+mod json;
+mod overview;
+mod parts;
+#[cfg(test)]
+mod tests;
+mod text;
+mod volatile;
+
+pub use context::{MOST_EXAMPLE_BYTES, MOST_HISTORY_BYTES};
+pub use parts::{Cursor, Part, evidence_in, read};

@@ -1,0 +1,269 @@
+//! What the calls so far have come to. It is stored between calls, so any worker can make the next.
+
+use serde::{Deserialize, Serialize};
+
+use super::first_ask;
+use crate::api::PromptSettings;
+use crate::evidence::{self, Cursor};
+use crate::incident::{Conclusion, Evidence, Verdict};
+use crate::llm::{self, Answer, Ask, Failure, FailureKind, LEAST_EVIDENCE_TOKENS, Prompt, Reply};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    stage: Stage,
+    /// Where the next part starts.
+    cursor: Cursor,
+    parts_read: u32,
+    /// What those parts left unread, in words.
+    unread: Option<String>,
+    note_was_cut: bool,
+    /// Not even the smallest prompt was small enough.
+    cut_short: bool,
+    gravest: Option<Gravest>,
+    smaller: Option<Smaller>,
+    simulated: bool,
+    input_tokens: u32,
+    output_tokens: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    #[default]
+    Reading,
+    /// The second call of `VerdictThenRationale`.
+    Explaining,
+    Finished,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Gravest {
+    answer: Answer,
+    /// The part that it is about.
+    from: Cursor,
+    origin: Origin,
+    model_version: Option<String>,
+}
+
+/// Set once a model found a prompt too large.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Smaller {
+    max_input_tokens: u32,
+    /// Whether it said so by reading only a part.
+    cut: bool,
+}
+
+/// Which call a reply came from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    pub lease: i64,
+    /// The TriageModel, and the provider's name for it.
+    pub model_ref: String,
+    pub model: String,
+}
+
+pub struct Call {
+    pub prompt: Prompt,
+    /// In words, such as `part 2`.
+    pub purpose: String,
+    /// The alerts that it shows something of.
+    pub alerts: Vec<i64>,
+    from: Cursor,
+    /// `None` if it is the last part that may be read.
+    next: Option<Cursor>,
+    unread: Option<String>,
+    note_was_cut: bool,
+    overhead_tokens: u32,
+}
+
+impl Progress {
+    pub fn next_call(
+        &self,
+        evidence: &Evidence,
+        settings: &PromptSettings,
+        max_input_tokens: u32,
+    ) -> Call {
+        let (instructions, smaller) = (&settings.instructions, self.smaller.as_ref());
+        let most = smaller.map_or(max_input_tokens, |it| {
+            it.max_input_tokens.min(max_input_tokens)
+        });
+        let explained = self
+            .gravest
+            .as_ref()
+            .filter(|_| self.stage == Stage::Explaining);
+        let from = explained.map_or(self.cursor, |gravest| gravest.from);
+        let part = evidence::read(evidence, from, llm::evidence_room(instructions, most));
+        let number = self.number_of(part.from);
+        let (mut prompt, purpose) = match explained {
+            Some(gravest) => {
+                let prompt = Prompt::rationale(instructions, &part.text, gravest.answer.verdict);
+                (prompt, "rationale".into())
+            }
+            None => {
+                let purpose = match (number, part.next) {
+                    (1, None) => "verdict".into(),
+                    _ => format!("part {number}"),
+                };
+                (
+                    Prompt::new(instructions, &part.text, first_ask(settings)),
+                    purpose,
+                )
+            }
+        };
+        prompt.cut_before = smaller.is_some_and(|it| it.cut);
+        let (unread, total) = (part.unread, evidence.alerts.len());
+        Call {
+            prompt,
+            purpose,
+            alerts: part.alerts,
+            from: part.from,
+            next: part.next.filter(|_| number < settings.max_parts),
+            unread: (unread > 0).then(|| {
+                let why = match part.next {
+                    None => ", as the incident is too large to load".into(),
+                    Some(_) if number < settings.max_parts => String::new(),
+                    Some(_) => format!(" within prompt.maxParts ({})", settings.max_parts),
+                };
+                format!("{unread} of {total} alerts were not read in full{why}")
+            }),
+            note_was_cut: part.note_was_cut,
+            overhead_tokens: llm::overhead_tokens(instructions),
+        }
+    }
+
+    fn number_of(&self, part: Cursor) -> u32 {
+        match part == Cursor::default() {
+            true => 1,
+            false => self.parts_read + 1,
+        }
+    }
+
+    pub fn record(&mut self, call: &Call, reply: &Reply, origin: Origin) {
+        let usage = reply.usage.unwrap_or_default();
+        self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(usage.output_tokens);
+        self.simulated |= reply.simulated;
+        let explained = self
+            .gravest
+            .as_mut()
+            .filter(|_| self.stage == Stage::Explaining);
+        match (&reply.result, explained) {
+            (Ok(reasons), Some(gravest)) => {
+                gravest.answer.rationale.clone_from(&reasons.rationale);
+                gravest.answer.next_step.clone_from(&reasons.next_step);
+                self.stage = Stage::Finished;
+            }
+            (Ok(answer), None) => self.record_part(
+                call,
+                Gravest {
+                    answer: answer.clone(),
+                    from: call.from,
+                    origin,
+                    model_version: reply.model_version.clone(),
+                },
+            ),
+            (Err(failure), explained) => {
+                if let Some(gravest) = explained {
+                    gravest.answer.rationale = no_rationale(&failure.message);
+                }
+                self.record_failure(call, failure, reply.usage.is_some());
+            }
+        }
+    }
+
+    fn record_part(&mut self, call: &Call, mut new: Gravest) {
+        self.parts_read = self.number_of(call.from);
+        self.unread.clone_from(&call.unread);
+        self.note_was_cut |= call.note_was_cut;
+        if call.prompt.ask == Ask::VerdictOnly {
+            new.answer.rationale = no_rationale("the call for it was not made or failed");
+        }
+        let gravest = match self.gravest.take() {
+            Some(old) if old.answer.verdict.gravity() >= new.answer.verdict.gravity() => old,
+            _ => new,
+        };
+        let verdict = self.gravest.insert(gravest).answer.verdict;
+        // An answer that does not stand needs no reasons.
+        let stands = !verdict.clears() || self.unread.is_none();
+        match call.next {
+            Some(next) if verdict != Verdict::TruePositive => self.cursor = next,
+            _ if stands && call.prompt.ask == Ask::VerdictOnly => self.stage = Stage::Explaining,
+            _ => self.stage = Stage::Finished,
+        }
+    }
+
+    fn record_failure(&mut self, call: &Call, failure: &Failure, was_read: bool) {
+        match failure.kind {
+            FailureKind::Refused if self.stage == Stage::Explaining => self.stage = Stage::Finished,
+            FailureKind::TooLarge => {
+                let before = self.smaller.as_ref();
+                let sent = (call.prompt.estimated_tokens())
+                    .min(before.map_or(u32::MAX, |it| it.max_input_tokens));
+                let half = sent.saturating_sub(call.overhead_tokens) / 2;
+                if half < LEAST_EVIDENCE_TOKENS {
+                    self.stage = Stage::Finished;
+                }
+                self.smaller = Some(Smaller {
+                    max_input_tokens: call.overhead_tokens + half,
+                    cut: was_read || before.is_some_and(|it| it.cut),
+                });
+                self.cut_short = self.stage == Stage::Finished;
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether no further call could change the conclusion.
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+
+    /// This is where no incident is cleared on evidence that the model was not shown.
+    pub fn conclusion(&self) -> Conclusion {
+        let note = self.note_was_cut.then_some("the tenant's note was cut");
+        let omitted = Vec::from_iter(self.unread.as_deref().into_iter().chain(note));
+        let failure = Conclusion {
+            omitted: (!omitted.is_empty()).then(|| omitted.join("; ")),
+            simulated: self.simulated,
+            input_tokens: self.input_tokens,
+            output_tokens: self.output_tokens,
+            ..Conclusion::default()
+        };
+        let Some(gravest) = self.gravest.clone() else {
+            return failure;
+        };
+        let Gravest { answer, origin, .. } = gravest;
+        let unread = self.unread.as_ref().filter(|_| answer.verdict.clears());
+        let answered = Conclusion {
+            verdict: Some(answer.verdict),
+            confidence: Some(answer.confidence),
+            rationale: answer.rationale,
+            next_step: answer.next_step,
+            lease: Some(origin.lease),
+            model_ref: Some(origin.model_ref),
+            model: Some(origin.model),
+            model_version: gravest.model_version,
+            ..failure.clone()
+        };
+        match unread {
+            None => answered,
+            // If it ends here, that is because a call failed, and the verdict should give that as its reason.
+            Some(_) if !self.is_finished() || self.cut_short => failure,
+            Some(unread) => Conclusion {
+                verdict: Some(Verdict::NeedsReview),
+                confidence: None,
+                unread: true,
+                rationale: format!(
+                    "The model answered {} for what it was shown, but {unread}.",
+                    answer.verdict
+                ),
+                next_step: None,
+                ..answered
+            },
+        }
+    }
+}
+
+fn no_rationale(why: &str) -> String {
+    format!("The model gave this verdict, but no rationale: {why}")
+}
