@@ -4,6 +4,7 @@ mod engine;
 mod ingest;
 pub mod operator;
 mod pages;
+mod providers;
 mod quota;
 pub mod report;
 #[path = "../tests/it/support/mod.rs"]
@@ -24,7 +25,7 @@ pub struct Options {
     /// Quota scenarios to run at once
     #[arg(long, default_value_t = 3)]
     jobs: usize,
-    /// Only quota scenarios whose name has this in it
+    /// Only quota and provider scenarios whose name has this in it
     #[arg(long, default_value = "")]
     only: String,
     /// Quota scenarios with 17 s calls and one-minute windows. A run takes half an hour: use --runs 1 --jobs 20
@@ -44,6 +45,7 @@ pub struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Group {
     Quota,
+    Providers,
     Fairness,
     Engine,
     Depth,
@@ -69,6 +71,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     for group in groups {
         rows.extend(match group {
             Group::Quota => quota::run(&options).await?,
+            Group::Providers => providers::run(&options).await,
             Group::Fairness => quota::fairness().await,
             Group::Engine => engine::speed(&options).await?,
             Group::Depth => engine::depth(&options).await,

@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="OutOfService")].status
+      name: Out
+      type: string
     - jsonPath: .status.inFlight
       name: In flight
       type: integer
@@ -158,7 +161,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready` and `Throttled`."
+                description: "`Ready`, `Throttled` and `OutOfService`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -149,6 +149,35 @@ spec:
                     - message: must be a duration from 10ms to 24h
                       rule: duration(self) >= duration('10ms') && duration(self) <= duration('24h')
                 type: object
+              fallback:
+                description: Further TriageModels, for when that one is out or busy.
+                nullable: true
+                properties:
+                  modelRefs:
+                    description: In order of preference, after `modelRef`.
+                    items:
+                      properties:
+                        name:
+                          description: The TriageModel's name, in this namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                  when:
+                    default: Failing
+                    description: "`Failing` uses a model while those before it are out. `Busy` also does while their limits are full."
+                    enum:
+                    - Failing
+                    - Busy
+                    type: string
+                required:
+                - modelRefs
+                type: object
               grouping:
                 default:
                   by: Entity
@@ -242,8 +271,8 @@ spec:
               priority:
                 default: 0
                 description: >-
-                  A higher priority takes the model's capacity first. Lower ones still get one
-                  start in ten.
+                  A higher priority takes the model's capacity first. Lower ones still get a
+                  tenth of it.
                 format: int32
                 type: integer
               prompt:
@@ -1462,7 +1491,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready`, `Paused`, `Throttled`, `EmergencyStopped` and `ScalingLimited`."
+                description: "`Ready`, `Paused`, `Throttled`, `EmergencyStopped`, `OnFallback` and `ScalingLimited`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1564,7 +1593,7 @@ spec:
                 nullable: true
                 type: string
               rate:
-                description: Verdicts a minute, over about the last minute.
+                description: Verdicts a minute, over the last ten seconds or ten verdicts.
                 nullable: true
                 type: string
               readyReplicas:
@@ -1582,7 +1611,7 @@ spec:
                 nullable: true
                 type: string
               timeToDrain:
-                description: How long what waits would take at that rate.
+                description: How long what waits would take, or `growing`.
                 nullable: true
                 type: string
               valve:

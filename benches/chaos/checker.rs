@@ -10,7 +10,8 @@ use std::{
 use triage_operator::simulator::provider::{Call, Outcome};
 
 use crate::world::{
-    ITEM_TIMEOUT, LONG_EVERY, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, SCRIPT_LINES, World,
+    ITEM_TIMEOUT, LONG_EVERY, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, SCRIPT_LINES, SPARE_AT_ONCE,
+    World,
 };
 
 /// A worker starts a call at most this long after it was admitted, so a valve that was lowered may lag by as much.
@@ -66,7 +67,8 @@ impl fmt::Display for Findings {
 
 pub async fn check(world: &World) -> Findings {
     let db = &world.rig.db;
-    let all = world.rig.provider.calls();
+    let mut all = [world.rig.provider.calls(), world.rig.spare().calls()].concat();
+    all.sort_by_key(|call| call.started);
     let (apart, calls): (Vec<_>, Vec<_>) = all.iter().partition(|call| was_abandoned(world, call));
 
     let over_valve = QUEUES.iter().map(|queue| {
@@ -77,9 +79,12 @@ pub async fn check(world: &World) -> Findings {
         });
         starts_over(of_queue.copied(), |at| valve(world, queue, at))
     });
-    let a_minute_apart = calls
+    let (to_main, to_spare): (Vec<&Call>, Vec<&Call>) = calls
         .iter()
-        .zip(calls.iter().skip(MODEL_PER_MINUTE as usize));
+        .partition(|call| call.model == world.rig.model.model);
+    let a_minute_apart = to_main
+        .iter()
+        .zip(to_main.iter().skip(MODEL_PER_MINUTE as usize));
     let too_soon = a_minute_apart
         .filter(|(first, last)| last.started - first.started < Duration::from_secs(60));
 
@@ -117,7 +122,9 @@ pub async fn check(world: &World) -> Findings {
         lost: (i64::from(world.accepted) - decided).abs(),
         double_verdicts: db.count("triage.verdict_log").await - decided,
         over_valve: over_valve.sum(),
-        over_model_limit: starts_over(calls.iter().copied(), |_| MODEL_AT_ONCE) + too_soon.count(),
+        over_model_limit: starts_over(to_main.iter().copied(), |_| MODEL_AT_ONCE)
+            + starts_over(to_spare.iter().copied(), |_| SPARE_AT_ONCE)
+            + too_soon.count(),
         unfounded: recorded
             .iter()
             .filter(|verdict| !given.contains(*verdict))
@@ -131,12 +138,13 @@ pub async fn check(world: &World) -> Findings {
             .await,
         slowest_switchover: world.slowest_switchover,
         context: format!(
-            "{} incidents, {} of them cleared after several parts, {} faults, {:.0?}; {} calls, {} of them abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
+            "{} incidents, {} of them cleared after several parts, {} faults, {:.0?}; {} calls, {} of them to the second model and {} abandoned by dead or frozen workers; {} leases lost; {} needs_review by failure{}",
             world.accepted,
             long_and_cleared.len(),
             world.faults.values().sum::<u32>(),
             world.took,
             all.len(),
+            to_spare.len(),
             apart.len(),
             db.count("triage.calls WHERE outcome = 'lease_lost'").await,
             failed.len(),

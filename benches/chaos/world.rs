@@ -9,15 +9,16 @@ use rand::{SeedableRng, rngs::StdRng};
 use tempfile::TempDir;
 use tokio::time::sleep;
 use triage_operator::{
-    api::Period,
+    api::{FallbackWhen, Period},
     simulator::provider::Behaviour,
     store::{Database, Store},
 };
 
-use crate::support::{Process, Relay, Rig, Server, TestDb, recorded};
+use crate::support::{Process, Relay, Rig, Server, TestDb, at_once, recorded, to_spare};
 
 pub const QUEUES: [&str; 3] = ["backlog", "default", "urgent"];
 pub const MODEL_AT_ONCE: u32 = 160;
+pub const SPARE_AT_ONCE: u32 = 24;
 pub const MODEL_PER_MINUTE: u32 = 180_000;
 pub const ITEM_TIMEOUT: Duration = Duration::from_secs(1);
 const WORKERS: usize = 8;
@@ -72,9 +73,16 @@ impl World {
             model.limits.requests_per_minute = Some(MODEL_PER_MINUTE);
         })
         .await;
-        for (priority, queue) in (0..).zip(QUEUES) {
+        rig.add_spare(Behaviour { seed, ..healthy() }, at_once(SPARE_AT_ONCE))
+            .await;
+        let fallbacks = [
+            None,
+            to_spare(FallbackWhen::Failing),
+            to_spare(FallbackWhen::Busy),
+        ];
+        for ((priority, queue), fallback) in (0..).zip(QUEUES).zip(fallbacks) {
             rig.queue(queue, |spec| {
-                spec.priority = priority;
+                (spec.priority, spec.fallback) = (priority, fallback);
                 spec.batch.size = SLOTS;
                 spec.batch.item_timeout = Period(ITEM_TIMEOUT);
                 spec.retry.backoff = Period::millis(100);
@@ -109,7 +117,11 @@ impl World {
         if !key.exists() {
             std::fs::write(&key, format!("seat-{seat}")).unwrap();
         }
-        let mut command = self.rig.worker_command(QUEUES[seat % QUEUES.len()], SLOTS);
+        let queue = QUEUES[seat % QUEUES.len()];
+        let mut command = self.rig.command_for_main(queue, SLOTS);
+        if queue != QUEUES[0] {
+            command.arg(self.rig.spare_flag(Some(&key)));
+        }
         Process::start(
             command
                 .arg("--api-key-file")

@@ -73,8 +73,17 @@ pub fn all() -> Vec<Scenario> {
             ..named(limit, "declared")
         });
     }
-    all.push(named(at_once, "learned"));
-    all.push(named(requests, "learned"));
+    for limit in [
+        ("5 at once", Quota::AtOnce(5)),
+        at_once,
+        ("40 at once", Quota::AtOnce(40)),
+        requests,
+    ] {
+        all.push(Scenario {
+            target: Some((95.0, 1.5)),
+            ..named(limit, "learned")
+        });
+    }
     all.push(Scenario {
         refusals_count: true,
         ..named(requests, "learned, throttled calls count")

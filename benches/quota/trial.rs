@@ -21,7 +21,7 @@ use crate::{
 
 /// In call times, which at 1/50 of real time are 0.34 s.
 const WARM_UP: f64 = 5.88;
-const RUN: f64 = 96.0;
+const RUN: f64 = 100.0;
 /// Recovery is judged on stretches of this many call times.
 const STRETCH: f64 = 6.0;
 

@@ -8,8 +8,9 @@ spec:
   modelRef:
     name: main
   priority: 10
+  # openai.yaml's 200,000 tokens a minute are about 100 calls. At 17 s each, that is 28 at once.
   valve:
-    concurrency: 3
+    concurrency: 32
   backlog:
     queue: backlog
     olderThan: 1h
@@ -22,6 +23,6 @@ spec:
   modelRef:
     name: main
   valve:
-    concurrency: 2
+    concurrency: 32
   scaling:
     minReplicas: 0

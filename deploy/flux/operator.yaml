@@ -10,5 +10,6 @@ spec:
     name: triage
   path: deploy/flux/release
   interval: 10m
+  retryInterval: 1m
   prune: true
   wait: true

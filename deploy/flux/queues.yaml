@@ -11,6 +11,7 @@ spec:
   targetNamespace: triage
   sourceRef: {kind: GitRepository, name: triage}
   interval: 10m
+  retryInterval: 1m
   prune: true
   wait: true
   timeout: 5m

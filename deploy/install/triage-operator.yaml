@@ -118,6 +118,8 @@ data:
               value: json
             - name: RUST_LOG
               value: "info,sqlx=warn"
+            - name: TRIAGE_INSTALL_FILE
+              value: /etc/triage/install/image
           ports:
             - name: metrics
               containerPort: 9090
@@ -150,6 +152,9 @@ data:
             - name: database
               mountPath: /etc/triage/database
               readOnly: true
+            - mountPath: /etc/triage/install
+              name: install
+              readOnly: true
       volumes:
         - name: database
           projected:
@@ -160,6 +165,10 @@ data:
                   items:
                     - key: "uri"
                       path: uri
+        - configMap:
+            name: triage-worker
+            optional: true
+          name: install
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -436,7 +445,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/name: triage-operator
       annotations:
-        checksum/worker-template: b5ec48f024953bb73ecb33c62e3ea4881a371d1da7099e7322ea92a30eaf6ae0
+        checksum/worker-template: 851691e21632d822e821c387396ab75e2095f807f79ac1ed056533f577d52e8c
     spec:
       serviceAccountName: triage-operator
       automountServiceAccountToken: true

@@ -21,6 +21,7 @@ use super::TriageModelStatus;
     doc = "A model endpoint and its quota, shared by every TriageQueue that names it.",
     printcolumn = r#"{"name":"Model","type":"string","jsonPath":".spec.model"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Out","type":"string","jsonPath":".status.conditions[?(@.type==\"OutOfService\")].status"}"#,
     printcolumn = r#"{"name":"In flight","type":"integer","jsonPath":".status.inFlight"}"#,
     printcolumn = r#"{"name":"Limit","type":"string","jsonPath":".status.limit"}"#,
     printcolumn = r#"{"name":"Tokens today","type":"integer","jsonPath":".status.tokensToday"}"#,
@@ -114,6 +115,17 @@ pub struct Limits {
     pub tokens_per_day: Option<i64>,
 }
 
+/// What a provider holds against its limit of tokens a minute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Counting {
+    /// The prompt and the whole output cap, used or not.
+    InputAndCap,
+    Input,
+    /// Without what it read from its cache.
+    UncachedInput,
+}
+
 impl TriageModelSpec {
     /// A model with every default.
     pub fn new(base_url: &str, model: &str) -> Self {
@@ -126,6 +138,15 @@ impl TriageModelSpec {
             max_input_tokens: default_max_input_tokens(),
             max_output_tokens: default_max_output_tokens(),
             extra_body: Map::new(),
+        }
+    }
+
+    pub fn counting(&self) -> Counting {
+        const GEMINI_PATH: &str = "/v1beta/openai";
+        match self.api {
+            Dialect::Anthropic => Counting::UncachedInput,
+            Dialect::OpenAI if self.base_url.contains(GEMINI_PATH) => Counting::Input,
+            Dialect::OpenAI | Dialect::AzureOpenAI => Counting::InputAndCap,
         }
     }
 

@@ -43,7 +43,11 @@ pub struct TriageQueueSpec {
     /// The TriageModel that judges this queue's incidents.
     #[garde(dive)]
     pub model_ref: ModelRef,
-    /// A higher priority takes the model's capacity first. Lower ones still get one start in ten.
+    /// Further TriageModels, for when that one is out or busy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(dive)]
+    pub fallback: Option<Fallback>,
+    /// A higher priority takes the model's capacity first. Lower ones still get a tenth of it.
     #[serde(default)]
     pub priority: i32,
     /// How many incidents may be in flight.
@@ -95,6 +99,25 @@ pub struct ModelRef {
     /// The TriageModel's name, in this namespace.
     #[garde(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+#[garde(allow_unvalidated)]
+pub struct Fallback {
+    /// In order of preference, after `modelRef`.
+    #[garde(length(min = 1, max = 8), dive)]
+    pub model_refs: Vec<ModelRef>,
+    /// `Failing` uses a model while those before it are out. `Busy` also does while their limits are full.
+    #[serde(default)]
+    pub when: FallbackWhen,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FallbackWhen {
+    #[default]
+    Failing,
+    Busy,
 }
 
 /// Declares a group of settings with each default beside its field.
@@ -318,5 +341,22 @@ impl TriageQueueSpec {
             model_ref: ModelRef { name: model.into() },
             ..Self::default()
         }
+    }
+
+    /// Its TriageModels in order of preference, each once.
+    pub fn models(&self) -> Vec<&str> {
+        let fallbacks = self.fallback.iter().flat_map(|it| &it.model_refs);
+        let mut names = vec![&*self.model_ref.name];
+        for model in fallbacks {
+            if !names.contains(&&*model.name) {
+                names.push(&model.name);
+            }
+        }
+        names
+    }
+
+    /// Whether it uses several models' quotas at once.
+    pub fn spills(&self) -> bool {
+        (self.fallback.as_ref()).is_some_and(|it| it.when == FallbackWhen::Busy)
     }
 }

@@ -12,7 +12,7 @@ use super::Hold;
 pub struct TriageQueueStatus {
     /// The generation that this status describes; -1 until an operator has seen the object.
     pub observed_generation: i64,
-    /// `Ready`, `Paused`, `Throttled`, `EmergencyStopped` and `ScalingLimited`.
+    /// `Ready`, `Paused`, `Throttled`, `EmergencyStopped`, `OnFallback` and `ScalingLimited`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -40,10 +40,10 @@ pub struct TriageQueueStatus {
     /// Due incidents per pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pwqd: Option<String>,
-    /// Verdicts a minute, over about the last minute.
+    /// Verdicts a minute, over the last ten seconds or ten verdicts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<String>,
-    /// How long what waits would take at that rate.
+    /// How long what waits would take, or `growing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_to_drain: Option<String>,
     /// What keeps the queue from going faster.
@@ -63,7 +63,7 @@ pub struct TriageQueueStatus {
 pub struct TriageModelStatus {
     /// The generation that this status describes; -1 until an operator has seen the object.
     pub observed_generation: i64,
-    /// `Ready` and `Throttled`.
+    /// `Ready`, `Throttled` and `OutOfService`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

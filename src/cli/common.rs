@@ -154,3 +154,12 @@ pub fn endpoint(manifests: &Manifests, model: &TriageModelSpec) -> Result<Endpoi
         ca_file: env::var_os("TRIAGE_MODEL_CA_FILE").map(PathBuf::from),
     })
 }
+
+/// The image has no list of users.
+pub fn login_name() -> String {
+    let id = nix::unistd::getuid();
+    match nix::unistd::User::from_uid(id) {
+        Ok(Some(user)) => user.name,
+        _ => format!("user {id}"),
+    }
+}

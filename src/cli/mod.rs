@@ -7,7 +7,8 @@ mod database;
 pub mod eval;
 pub mod gateway;
 pub mod ingest;
-pub mod operator;
+pub mod model;
+mod operator;
 mod retry;
 mod run;
 pub mod simulate;
@@ -62,6 +63,8 @@ enum Command {
     Resume(Box<valves::ResumeArgs>),
     /// Set how many of a queue's incidents may be in flight
     Valve(Box<valves::ValveArgs>),
+    /// Take one model out of service, or put it back
+    Model(model::Args),
     /// Hold, connect, list, annotate, move and erase tenants
     Tenant(Box<tenant::Args>),
     /// Score a model and prompt on labelled alerts
@@ -92,6 +95,7 @@ impl Command {
             Self::Pause(args) => valves::pause(*args).await,
             Self::Resume(args) => valves::resume(*args).await,
             Self::Valve(args) => valves::valve(*args).await,
+            Self::Model(args) => model::run(args).await,
             Self::Tenant(args) => tenant::run(*args).await,
             Self::Eval(args) => eval::run(*args).await,
             Self::Simulate(args) => simulate::run(*args).await,

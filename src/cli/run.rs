@@ -166,29 +166,37 @@ fn models(manifests: &Manifests, simulator: Option<&Simulator>) -> Result<BTreeM
     );
     let mut models = BTreeMap::new();
     for (queue, spec) in &manifests.queues {
-        let name = &spec.model_ref.name;
-        let model = manifests.models.get(name).with_context(|| {
-            format!("TriageQueue {queue:?}: spec.modelRef.name: the manifests hold no TriageModel {name:?}")
-        })?;
-        llm::check_room(&spec.prompt.instructions, model.max_input_tokens)
-            .with_context(|| format!("TriageQueue {queue:?}"))?;
         let backlog = spec.backlog.as_ref().map(|backlog| &backlog.queue);
         if let Some(backlog) = backlog.filter(|name| !manifests.queues.contains_key(*name)) {
             tracing::warn!(
                 "TriageQueue {queue:?}: spec.backlog.queue: the manifests hold no TriageQueue {backlog:?}"
             );
         }
-        let endpoint = match simulator {
-            Some(simulator) => Endpoint {
-                api: model.api,
-                base_url: simulator.base_url(),
-                model: model.model.clone(),
-                key: ApiKey::None,
-                ca_file: None,
-            },
-            None => endpoint(manifests, model).with_context(|| format!("TriageModel {name:?}"))?,
-        };
-        models.insert(name.clone(), Model::new(name, endpoint)?);
+        for name in spec.models() {
+            let field = if name == spec.model_ref.name {
+                "modelRef.name"
+            } else {
+                "fallback.modelRefs"
+            };
+            let model = manifests.models.get(name).with_context(|| {
+            format!("TriageQueue {queue:?}: spec.{field}: the manifests hold no TriageModel {name:?}")
+        })?;
+            llm::check_room(&spec.prompt.instructions, model.max_input_tokens)
+                .with_context(|| format!("TriageQueue {queue:?}"))?;
+            let endpoint = match simulator {
+                Some(simulator) => Endpoint {
+                    api: model.api,
+                    base_url: simulator.base_url(),
+                    model: model.model.clone(),
+                    key: ApiKey::None,
+                    ca_file: None,
+                },
+                None => {
+                    endpoint(manifests, model).with_context(|| format!("TriageModel {name:?}"))?
+                }
+            };
+            models.insert(name.to_owned(), Model::new(name, endpoint)?);
+        }
     }
     Ok(models)
 }

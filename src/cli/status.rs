@@ -45,12 +45,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     )?;
     println!();
     print_table(
-        &["MODEL", "IN FLIGHT", "TOKENS TODAY", "LIMIT"],
+        &["MODEL", "IN FLIGHT", "TOKENS/MIN", "TOKENS TODAY", "LIMIT"],
         models.iter().map(model_row),
     )?;
     println!();
     for sample in &queues {
         println!("{}: {}", sample.queue.name, printable(&sample.explain()));
+    }
+    for model in &models {
+        if let Some(why) = model.outage() {
+            println!("Model {} is out: {}.", model.row.name, printable(&why));
+        }
     }
     if !held.is_empty() {
         println!(
@@ -78,15 +83,18 @@ fn queue_row(sample: &QueueSample) -> [String; 9] {
         ),
         or_dash(sample.replicas.map(|count| count.to_string())),
         format!("{:.1}/min", sample.verdicts_per_minute),
-        or_dash(sample.time_to_drain().map(rough)),
+        or_dash(
+            (sample.time_to_drain().map(rough)).or(sample.is_growing().then(|| "growing".into())),
+        ),
         sample.verdicts_total.to_string(),
     ]
 }
 
-fn model_row(model: &ModelSample) -> [String; 4] {
+fn model_row(model: &ModelSample) -> [String; 5] {
     [
         model.row.name.clone(),
         model.in_flight.to_string(),
+        (model.tokens_per_minute).map_or("-".into(), |_| model.tokens_in_last_minute.to_string()),
         model.tokens_today.to_string(),
         model.limit_in_force(),
     ]

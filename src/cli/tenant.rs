@@ -249,8 +249,11 @@ fn describe(estimate: &Estimate) -> String {
         ),
         None => "unknown until the queue's TriageModel is applied".to_owned(),
     };
+    let warning =
+        (estimate.warning.as_deref()).map(|text| format!("\nwarning    {}", printable(text)));
+    let warning = warning.unwrap_or_default();
     format!(
-        "incidents  {}\ntokens     about {}\nhours      {time}",
+        "incidents  {}\ntokens     about {}\nhours      {time}{warning}",
         estimate.incidents, estimate.tokens
     )
 }

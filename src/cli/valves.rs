@@ -14,8 +14,9 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use super::common::{Output, print_json, printable};
+use super::common::{Output, login_name, print_json, printable};
 use super::database::{Opened, Source};
+use crate::api::Hold;
 use crate::valves::{self, QueueValve, Valves};
 
 #[derive(clap::Args)]
@@ -110,7 +111,14 @@ pub async fn pause(args: PauseArgs) -> Result<()> {
         ensure!(asking.default(false).interact()?, "nothing was paused");
     }
     // Made anew, so that the time spent answering is not taken from it.
-    valves.pause(&names, hold()?).await?;
+    for queue in valves.pause(&names, hold()?).await? {
+        let Hold { by, reason, .. } = queue.hold.expect("it was kept for its hold");
+        let note = format!(
+            "note: {} keeps the longer hold of {by}: {reason}",
+            queue.name
+        );
+        eprintln!("{}", printable(&note));
+    }
 
     let inherits = |other: &&&QueueValve| {
         other.hold.is_none()
@@ -176,9 +184,7 @@ async fn author(reached: &Reached) -> Result<String> {
             let status = review.context("cannot ask the cluster who you are")?.status;
             status.and_then(|status| status.user_info?.username)
         }
-        Reached::Database { .. } => {
-            nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name)
-        }
+        Reached::Database { .. } => Some(login_name()),
     };
     Ok(name.unwrap_or("unknown".into()))
 }
@@ -203,7 +209,10 @@ impl Selection {
         let is_chosen = |queue: &&QueueValve| {
             self.all
                 || self.queues.contains(&queue.name)
-                || self.model.as_ref() == Some(&queue.model)
+                || self
+                    .model
+                    .as_ref()
+                    .is_some_and(|model| queue.models.contains(model))
         };
         let names: Vec<_> = queues
             .iter()
@@ -232,6 +241,12 @@ impl Target {
             self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some();
         if self.database.is_given() && !names_cluster {
             let opened = self.database.open().await?;
+            // In the gateway's pod, the cluster that owns the queues is at hand.
+            let rows = opened.queues().await?;
+            let namespace = rows.iter().find_map(|row| row.owner.as_namespace());
+            if let (Some(namespace), Ok(config)) = (namespace, Config::incluster()) {
+                return self.through(config, Some(namespace));
+            }
             return Ok((
                 Valves::local(opened.clone()),
                 Reached::Database { _open: opened },
@@ -240,11 +255,12 @@ impl Target {
         let config = self.cluster().await.context(
             "cannot find the cluster (for the queues of `triage run`, set DATABASE_URL or --data-dir)",
         )?;
+        self.through(config, self.namespace.as_deref())
+    }
+
+    fn through(&self, config: Config, namespace: Option<&str>) -> Result<(Valves, Reached)> {
         let client = Client::try_from(config)?;
-        let namespace = self
-            .namespace
-            .as_deref()
-            .unwrap_or(client.default_namespace());
+        let namespace = namespace.unwrap_or(client.default_namespace());
         let valves = Valves::cluster(client.clone(), namespace);
         Ok((valves.with_patience(self.timeout), Reached::Cluster(client)))
     }

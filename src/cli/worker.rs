@@ -34,6 +34,12 @@ pub struct Args {
     /// A file that holds the API key, reread for each call
     #[arg(long)]
     api_key_file: Option<PathBuf>,
+    /// A further model, as JSON with name, api, baseUrl, model and apiKeyFile. Repeat it in order of preference
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Address>(text))]
+    fallback: Vec<Address>,
+    /// Finishes its calls and takes no more while this file is missing
+    #[arg(long, env = "TRIAGE_INSTALL_FILE", value_name = "FILE")]
+    install_file: Option<PathBuf>,
     /// Certificates to trust for the model, besides the system's
     #[arg(long, env = "TRIAGE_MODEL_CA_FILE")]
     model_ca_file: Option<PathBuf>,
@@ -44,6 +50,17 @@ pub struct Args {
     telemetry: Telemetry,
     #[command(flatten)]
     database: Database,
+}
+
+#[derive(Clone, serde::Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Address {
+    name: String,
+    #[serde(default)]
+    api: Dialect,
+    base_url: String,
+    model: String,
+    api_key_file: Option<PathBuf>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -58,16 +75,27 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Err(error @ store::Error::BinaryTooOld(_)) = store.check().await {
         return Err(error.into());
     }
-    let endpoint = Endpoint {
+    let first = Address {
+        name: args.model_name,
         api: args.api,
         base_url: args.base_url,
         model: args.model,
-        key: args.api_key_file.map_or(ApiKey::None, ApiKey::File),
-        ca_file: args.model_ca_file,
+        api_key_file: args.api_key_file,
     };
+    let models = [first].into_iter().chain(args.fallback).map(|address| {
+        let endpoint = Endpoint {
+            api: address.api,
+            base_url: address.base_url,
+            model: address.model,
+            key: address.api_key_file.map_or(ApiKey::None, ApiKey::File),
+            ca_file: args.model_ca_file.clone(),
+        };
+        Model::new(&address.name, endpoint)
+    });
+    let models = models.collect::<Result<_, _>>()?;
     let wakes = store.listen();
-    let models = vec![Model::new(&args.model_name, endpoint)?];
-    let worker = Worker::new(store, &args.name, &args.queue, models, args.slots);
+    let mut worker = Worker::new(store, &args.name, &args.queue, models, args.slots);
+    worker.install_file = args.install_file;
     tracing::info!(queue = args.queue, slots = args.slots, "starting");
     worker.run(wakes, readiness, shutdown).await;
     tracing::info!(queue = args.queue, "stopped");

@@ -77,6 +77,7 @@ impl Run<'_> {
         let declared = self.candidate.model.limits.concurrency;
         let slots = self.concurrency.min(declared.unwrap_or(u32::MAX));
         spec.model_ref.name.clone_from(&model.name);
+        spec.fallback = None;
         spec.priority = i32::MIN;
         (spec.valve.concurrency, spec.valve.paused) = (slots, false);
         spec.batch.mode = BatchMode::Rolling;
@@ -146,7 +147,9 @@ impl Run<'_> {
             if sample.waiting + sample.in_flight == 0 {
                 return Ok(());
             }
-            if let Some(cause) = &sample.stop_reason {
+            let model = sample.model().context("the evaluation's model is gone")?;
+            ensure!(!model.held, "the TriageModel {} is on hold", model.row.name);
+            if let Some(cause) = &model.stop_reason {
                 bail!("the model is out of service: {cause}");
             }
             match sample.bottleneck() {
@@ -156,7 +159,7 @@ impl Run<'_> {
                 Some(Bottleneck::WorkersFailing | Bottleneck::NoModel) => bail!(sample.explain()),
                 _ => {}
             }
-            if !sample.model.is_some_and(|model| model.throttles_all) {
+            if !model.throttles_all {
                 not_throttled_at = Instant::now();
             }
             ensure!(

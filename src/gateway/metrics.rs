@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use prometheus::{IntCounterVec, IntGaugeVec, register_int_counter_vec, register_int_gauge_vec};
+use prometheus::{
+    IntCounterVec, IntGauge, IntGaugeVec, register_int_counter_vec, register_int_gauge,
+    register_int_gauge_vec,
+};
 
 use crate::ingest::Report;
 
@@ -25,6 +28,15 @@ pub static WEBHOOK_BACKLOG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     let help = "Verdicts owed to a receiver, up to 100,000. Every replica reports the same outbox.";
     register_int_gauge_vec!("triage_webhook_backlog", help, &["receiver"]).expect("a new metric")
 });
+
+/// Makes the series exist, so that their absence means that no gateway runs.
+pub fn start() {
+    static UP: LazyLock<IntGauge> = LazyLock::new(|| {
+        register_int_gauge!("triage_gateway_up", "1 on every gateway.").expect("a new metric")
+    });
+    UP.set(1);
+    count_alerts(&Report::default());
+}
 
 pub fn count_alerts(report: &Report) {
     for (result, count) in [

@@ -107,7 +107,7 @@ pub async fn serve(
         tracing::warn!("no tokens are configured, so nothing is let in");
     }
     // A series that starts at its first count hides that count from `rate`.
-    metrics::count_alerts(&Default::default());
+    metrics::start();
 
     let server = axum::serve(listener, router(app.clone()))
         .with_graceful_shutdown(shutdown.clone().cancelled_owned());

@@ -1,13 +1,13 @@
 //! What connecting a held tenant will cost.
 
+use chrono::Timelike;
 use serde::Serialize;
 
-use crate::api::{Calls, Dialect, TriageModelSpec};
+use crate::api::{Calls, Counting, TriageQueueSpec};
 use crate::database::IntakeError;
 use crate::incident::BYTES_PER_TOKEN;
 use crate::llm;
-use crate::store::Store;
-use crate::store::intake::Parked;
+use crate::store::{ModelSample, QueueSample, Store};
 
 /// Stands in until the model has answered a call.
 const TYPICAL_CALL_SECONDS: f64 = 17.0;
@@ -24,6 +24,8 @@ pub struct Estimate {
     pub call_seconds: f64,
     /// Whether `call_seconds` is this model's own, or a typical figure.
     pub call_seconds_measured: bool,
+    /// Set if the queue takes no work at present.
+    pub warning: Option<String>,
 }
 
 pub async fn estimate(
@@ -31,86 +33,113 @@ pub async fn estimate(
     tenant: &str,
     backlog_queue: &str,
 ) -> Result<Estimate, IntakeError> {
-    let parked = store.parked(tenant, backlog_queue).await?;
-    let model = parked.model.as_deref();
-    let calls_each = match parked.queue.prompt.calls {
-        Calls::Single => 1,
-        Calls::VerdictThenRationale => 2,
-    };
-    let overhead = u64::from(llm::overhead_tokens(&parked.queue.prompt.instructions));
-    let longest = model.map_or(u64::MAX, |model| model.max_input_tokens.into());
-    let prompt = |bytes: u64| {
-        (overhead + (bytes + parked.note_bytes as u64) / BYTES_PER_TOKEN as u64).min(longest)
-    };
+    let parked = store.parked(tenant).await?;
+    store.require_queue(backlog_queue).await?;
+    let sample = store.sample_queue(backlog_queue).await?;
+    let sample = sample.expect("queues are never deleted");
+    let (queue, model) = (&sample.queue.spec, sample.model());
+    let overhead = u64::from(llm::overhead_tokens(&queue.prompt.instructions))
+        + parked.note_bytes as u64 / BYTES_PER_TOKEN as u64;
+    let longest = model.map_or(u64::MAX, |model| model.row.spec.max_input_tokens.into());
+    let room = longest.saturating_sub(overhead).max(1);
+    let explanations = u64::from(queue.prompt.calls == Calls::VerdictThenRationale);
 
-    let incidents: u64 = parked.sizes.iter().map(|(count, _)| count).sum();
-    let calls = incidents * calls_each;
-    let input: u64 = parked
-        .sizes
-        .iter()
-        .map(|&(count, bytes)| count * calls_each * prompt(bytes))
-        .sum();
-    let call_seconds = parked.call_seconds.unwrap_or(TYPICAL_CALL_SECONDS);
-    let slowest =
-        model.and_then(|model| slowest(&parked, model, calls as f64, input as f64, call_seconds));
+    let (mut incidents, mut calls, mut input) = (0, 0, 0);
+    for &(count, bytes) in parked.sizes.iter() {
+        let evidence = bytes / BYTES_PER_TOKEN as u64;
+        let parts = (evidence.div_ceil(room)).clamp(1, queue.prompt.max_parts.into());
+        let read = evidence.min(parts * room) + explanations * evidence.min(room);
+        incidents += count;
+        calls += count * (parts + explanations);
+        input += count * ((parts + explanations) * overhead + read);
+    }
+    let measured = model.and_then(|model| model.mean_latency_seconds);
+    let work = Work {
+        calls: calls as f64,
+        input: input as f64,
+        call_seconds: measured.unwrap_or(TYPICAL_CALL_SECONDS),
+    };
+    let slowest = model.map(|model| {
+        let pace = work.slowest(queue, model);
+        work.daily_cap(&sample, model, pace.1).unwrap_or(pace)
+    });
+    let is_running = matches!(sample.state(), "Idle" | "Running" | "Throttled");
     Ok(Estimate {
         incidents,
         tokens: input + calls * TYPICAL_REPLY_TOKENS,
         hours: slowest.map(|(_, seconds)| seconds / 3600.0),
         limited_by: slowest.map(|(setting, _)| setting),
-        call_seconds,
-        call_seconds_measured: parked.call_seconds.is_some(),
+        call_seconds: work.call_seconds,
+        call_seconds_measured: measured.is_some(),
+        warning: (!is_running).then(|| {
+            format!(
+                "Queue {backlog_queue} takes no work at present. {}",
+                sample.explain()
+            )
+        }),
     })
 }
 
-/// The limit that takes longest to let the work through, and how many seconds that is.
-fn slowest(
-    parked: &Parked,
-    model: &TriageModelSpec,
+struct Work {
     calls: f64,
     input: f64,
-    call: f64,
-) -> Option<(&'static str, f64)> {
-    let (queue, limits) = (&parked.queue, &model.limits);
-    let tokens = input + calls * TYPICAL_REPLY_TOKENS as f64;
-    let charged = match model.api {
-        Dialect::Anthropic => tokens,
-        _ => input + calls * f64::from(model.output_cap()),
-    };
-    [
-        (
-            "limits.tokensPerDay",
-            tokens * 86_400.0,
-            limits.tokens_per_day.map(|limit| limit as f64),
-        ),
-        (
-            "limits.tokensPerMinute",
-            charged * 60.0,
-            limits.tokens_per_minute.map(|limit| limit as f64),
-        ),
-        (
-            "limits.requestsPerMinute",
-            calls * 60.0,
-            limits.requests_per_minute.map(f64::from),
-        ),
-        ("the provider", calls * call, parked.learned_concurrency),
-        (
-            "limits.concurrency",
-            calls * call,
-            limits.concurrency.map(f64::from),
-        ),
-        (
-            "scaling.maxReplicas",
-            calls * call,
-            Some(f64::from(queue.scaling.max_replicas * queue.worker.slots)),
-        ),
-        (
-            "valve.concurrency",
-            calls * call,
-            Some(f64::from(queue.valve.concurrency)),
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(setting, work, limit)| Some((setting, work / limit?)))
-    .max_by(|one, other| one.1.total_cmp(&other.1))
+    call_seconds: f64,
+}
+
+/// A setting, and the seconds in which it lets the work through.
+type Limit = (&'static str, f64);
+
+impl Work {
+    fn slowest(&self, queue: &TriageQueueSpec, model: &ModelSample) -> Limit {
+        let (spec, calls) = (&model.row.spec, self.calls);
+        let charged = match spec.counting() {
+            Counting::InputAndCap => self.input + calls * f64::from(spec.output_cap()),
+            Counting::Input | Counting::UncachedInput => self.input,
+        };
+        let by_rate = |amount: f64, limit: Option<f64>| Some(60.0 * amount / limit?);
+        let by_slots = |slots: Option<f64>| Some(calls * self.call_seconds / slots?);
+        let pods = queue.scaling.max_replicas * queue.worker.slots;
+        [
+            (
+                "limits.tokensPerMinute",
+                by_rate(charged, model.tokens_per_minute.map(|it| it as f64)),
+            ),
+            (
+                "limits.requestsPerMinute",
+                by_rate(calls, model.requests_per_minute.map(f64::from)),
+            ),
+            (
+                "the provider",
+                by_rate(calls, model.learned_requests_per_minute.map(f64::from)),
+            ),
+            (
+                "the provider",
+                by_slots(model.learned_concurrency.map(f64::from)),
+            ),
+            (
+                "limits.concurrency",
+                by_slots(spec.limits.concurrency.map(f64::from)),
+            ),
+            ("scaling.maxReplicas", by_slots(Some(pods.into()))),
+            (
+                "valve.concurrency",
+                by_slots(Some(queue.valve.concurrency.into())),
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(setting, seconds)| Some((setting, seconds?)))
+        .max_by(|one, other| one.1.total_cmp(&other.1))
+        .expect("the valve is always a limit")
+    }
+
+    /// What does not fit into the rest of today's cap waits for midnight. `pace` is the seconds with no cap.
+    fn daily_cap(&self, sample: &QueueSample, model: &ModelSample, pace: f64) -> Option<Limit> {
+        const DAY: f64 = 86_400.0;
+        let cap = model.row.spec.limits.tokens_per_day? as f64;
+        let tokens = self.input + self.calls * TYPICAL_REPLY_TOKENS as f64;
+        let later = tokens - model.tokens_left_today()? as f64;
+        let to_midnight = DAY - f64::from(sample.at.num_seconds_from_midnight());
+        let seconds = to_midnight + (later / cap).floor() * DAY + pace * (later % cap) / tokens;
+        (later > 0.0 && seconds > pace).then_some(("limits.tokensPerDay", seconds))
+    }
 }

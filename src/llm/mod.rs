@@ -12,5 +12,6 @@ pub use prompt::{
     LEAST_EVIDENCE_TOKENS, Prompt, check_room, evidence_room, overhead_tokens, system,
 };
 pub use reply::{
-    Advertised, Answer, Ask, Failure, FailureKind, MAX_WAIT, Reply, SIMULATED_HEADER, Usage,
+    Advertised, Answer, Ask, Failure, FailureKind, KEY_REFUSED, MAX_WAIT, Reply, SIMULATED_HEADER,
+    Usage,
 };

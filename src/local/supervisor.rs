@@ -32,8 +32,8 @@ impl Supervisor {
     /// `models` has each one that a queue names.
     pub fn new(store: Store, manifests: &Manifests, models: &BTreeMap<String, Model>) -> Self {
         let queues = manifests.queues.iter().map(|(name, spec)| {
-            let model = models[&spec.model_ref.name].clone();
-            (name.clone(), Workers::new(vec![model]))
+            let own = spec.models().into_iter().map(|name| models[name].clone());
+            (name.clone(), Workers::new(own.collect()))
         });
         let intervals = manifests
             .queues

@@ -12,6 +12,8 @@ pub const READY: &str = "Ready";
 pub const PAUSED: &str = "Paused";
 pub const THROTTLED: &str = "Throttled";
 pub const EMERGENCY_STOPPED: &str = "EmergencyStopped";
+pub const ON_FALLBACK: &str = "OnFallback";
+pub const OUT_OF_SERVICE: &str = "OutOfService";
 pub const SCALING_LIMITED: &str = "ScalingLimited";
 
 /// The conditions of one generation, built on those that stood before.

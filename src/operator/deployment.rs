@@ -13,6 +13,7 @@ use k8s_openapi::{
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
+use serde_json::json;
 
 use super::cluster::NAME;
 use crate::api::{SecretKeyRef, TriageModel, TriageQueue};
@@ -89,7 +90,7 @@ fn selector(queue: &TriageQueue) -> BTreeMap<String, String> {
 pub fn build(
     template: &WorkerTemplate,
     queue: &TriageQueue,
-    model: &TriageModel,
+    models: &[&TriageModel],
     replicas: u32,
 ) -> Deployment {
     // The queue's own labels stay off its children, or Argo CD would take them for its own.
@@ -122,7 +123,7 @@ pub fn build(
             }),
             template: PodTemplateSpec {
                 metadata: Some(metadata),
-                spec: Some(pod(template, queue, model)),
+                spec: Some(pod(template, queue, models)),
             },
             ..DeploymentSpec::default()
         }),
@@ -130,7 +131,7 @@ pub fn build(
     }
 }
 
-fn pod(template: &WorkerTemplate, queue: &TriageQueue, model: &TriageModel) -> PodSpec {
+fn pod(template: &WorkerTemplate, queue: &TriageQueue, models: &[&TriageModel]) -> PodSpec {
     let settings = queue.spec.worker.clone();
     let WorkerTemplate {
         mut pod,
@@ -140,24 +141,43 @@ fn pod(template: &WorkerTemplate, queue: &TriageQueue, model: &TriageModel) -> P
     let mut args = vec![
         "worker".into(),
         flag("queue", &queue.name_any()),
-        flag("model-name", &model.name_any()),
-        flag("api", &model.spec.api.to_string()),
-        flag("base-url", &model.spec.base_url),
-        flag("model", &model.spec.model),
         flag("slots", &settings.slots.to_string()),
     ];
-    if let Some(secret) = &model.spec.api_key_secret_ref {
-        args.push(flag("api-key-file", &format!("{KEY_FOLDER}/key")));
-        pod.volumes.get_or_insert_default().push(key_volume(secret));
-        worker
-            .volume_mounts
-            .get_or_insert_default()
-            .push(VolumeMount {
-                name: KEY_VOLUME.into(),
-                mount_path: KEY_FOLDER.into(),
+    for (place, model) in models.iter().enumerate() {
+        let (name, spec) = (model.name_any(), &model.spec);
+        let key_file = spec.api_key_secret_ref.as_ref().map(|secret| {
+            let suffix = if place == 0 {
+                String::new()
+            } else {
+                format!("-{place}")
+            };
+            let mount = VolumeMount {
+                name: format!("{KEY_VOLUME}{suffix}"),
+                mount_path: format!("{KEY_FOLDER}{suffix}"),
                 read_only: Some(true),
                 ..VolumeMount::default()
+            };
+            // One model's missing key must not keep pods from starting for the others.
+            let volume = key_volume(&mount.name, secret, models.len() > 1);
+            let file = format!("{}/key", mount.mount_path);
+            pod.volumes.get_or_insert_default().push(volume);
+            worker.volume_mounts.get_or_insert_default().push(mount);
+            file
+        });
+        if place == 0 {
+            args.extend([
+                flag("model-name", &name),
+                flag("api", &spec.api.to_string()),
+                flag("base-url", &spec.base_url),
+                flag("model", &spec.model),
+            ]);
+            args.extend(key_file.map(|file| flag("api-key-file", &file)));
+        } else {
+            let address = json!({
+                "name": name, "api": spec.api, "baseUrl": spec.base_url, "model": spec.model, "apiKeyFile": key_file,
             });
+            args.push(flag("fallback", &address.to_string()));
+        }
     }
     worker.args = Some(args);
     worker.resources = settings.resources.or(worker.resources);
@@ -177,17 +197,18 @@ fn flag(name: &str, value: &str) -> String {
     format!("--{name}={}", value.replace('$', "$$"))
 }
 
-fn key_volume(secret: &SecretKeyRef) -> Volume {
+fn key_volume(name: &str, secret: &SecretKeyRef, optional: bool) -> Volume {
     let item = KeyToPath {
         key: secret.key.clone(),
         path: "key".into(),
         mode: None,
     };
     Volume {
-        name: KEY_VOLUME.into(),
+        name: name.into(),
         secret: Some(SecretVolumeSource {
             secret_name: Some(secret.name.clone()),
             items: Some(vec![item]),
+            optional: optional.then_some(true),
             ..SecretVolumeSource::default()
         }),
         ..Volume::default()

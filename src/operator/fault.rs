@@ -13,6 +13,7 @@ pub struct Fault {
 
 impl Fault {
     pub const OWNED_ELSEWHERE: &str = "OwnedElsewhere";
+    pub const NO_MODEL: &'static str = "ModelNotFound";
     pub const CONFLICT: &str = "DeploymentConflict";
     pub const TOO_OLD: &str = "OperatorTooOld";
 

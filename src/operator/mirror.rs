@@ -112,7 +112,7 @@ impl Mirror {
         outage?;
         let known = self.samples().queues.get(&name).cloned();
         match known.filter(|sample| self.is_in_force(queue, sample.queue.version)) {
-            Some(sample) if self.has_latest_model(&sample) => return Ok(sample),
+            Some(sample) if self.has_latest_models(&sample) => return Ok(sample),
             Some(_) => {}
             None => self.write_queue(&name).await?,
         }
@@ -123,10 +123,12 @@ impl Mirror {
         Ok(sample)
     }
 
-    fn has_latest_model(&self, sample: &QueueSample) -> bool {
+    fn has_latest_models(&self, sample: &QueueSample) -> bool {
         let version = |model: &ModelSample| model.row.version;
-        let name = &sample.queue.spec.model_ref.name;
-        sample.model.as_ref().map(version) == self.samples().models.get(name).map(version)
+        let samples = self.samples();
+        let names = sample.queue.spec.models().into_iter();
+        let latest = names.filter_map(|name| samples.models.get(name));
+        sample.models.iter().map(version).eq(latest.map(version))
     }
 
     /// Writes the named queues at once, so that a valve never waits behind other queues' reconciles.

@@ -14,6 +14,7 @@ mod leader;
 mod metrics;
 mod mirror;
 mod model;
+mod model_metrics;
 mod pods;
 mod queue;
 mod replicas;
@@ -34,6 +35,7 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
+    client::ClientBuilder,
     core::DeserializeGuard,
     runtime::{
         Controller, WatchStreamExt, controller,
@@ -62,9 +64,11 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     // A watch is rightly silent for minutes, but no other request is.
     let watches = Client::try_from(cluster.clone())?;
-    let mut impatient = cluster;
-    impatient.read_timeout = Some(REQUEST_TIMEOUT);
-    let client = Client::try_from(impatient)?;
+    // A timeout on reads would also run while a connection is idle, and fail the next request on it.
+    let impatient = tower::timeout::TimeoutLayer::new(REQUEST_TIMEOUT);
+    let client = ClientBuilder::try_from(cluster)?
+        .with_layer(&impatient)
+        .build();
     let term = || {
         lead(
             client.clone(),

@@ -6,7 +6,7 @@ use kube::runtime::controller::Action;
 
 use super::{
     cluster::Guarded,
-    conditions::{Conditions, THROTTLED},
+    conditions::{Conditions, OUT_OF_SERVICE, THROTTLED},
     context::Context,
     fault::{Failure, Fault, reportable},
 };
@@ -46,8 +46,18 @@ fn status(model: &TriageModel, sample: &Result<ModelSample, Fault>) -> TriageMod
     let mut conditions = Conditions::after(previous, model.metadata.generation);
     conditions.ready(sample.as_ref().err(), "The limits are in force.");
     match sample {
-        Ok(sample) => conditions.throttled(Some(sample)),
-        Err(fault) => conditions.unknown(THROTTLED, fault),
+        Ok(sample) => {
+            conditions.throttled(Some(sample));
+            let reason = if sample.held { "Held" } else { "Failing" };
+            let outage = sample
+                .outage()
+                .map(|why| Fault::new(reason, format!("It takes no calls: {why}.")));
+            conditions.flag(OUT_OF_SERVICE, outage, "InService");
+        }
+        Err(fault) => {
+            conditions.unknown(THROTTLED, fault);
+            conditions.unknown(OUT_OF_SERVICE, fault);
+        }
     }
     let sample = sample.as_ref().ok();
     TriageModelStatus {

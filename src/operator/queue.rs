@@ -54,44 +54,59 @@ pub async fn reconcile(
 
 /// Does all that can be done: a missing model keeps no pause from taking effect, nor an outage a Deployment from repair.
 async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failure> {
-    let name = &queue.spec.model_ref.name;
-    let cached = context.cluster.cached(&context.cluster.models, name);
-    let model = cached.as_ref().and_then(|model| model.0.as_ref().ok());
-    let model_fault = match (model, &cached) {
-        (Some(model), _) => reportable(context.mirror.model(model).await)?.err(),
-        (None, Some(_)) => Some(Fault::new(
-            "ModelInvalid",
-            format!("The TriageModel {name} cannot be read. Its status says why."),
-        )),
-        (None, None) => Some(Fault::new(
-            "ModelNotFound",
-            format!(
-                "There is no TriageModel {name} in this namespace. Apply it, or change spec.modelRef.name."
-            ),
-        )),
-    };
+    let names = queue.spec.models();
+    let find = |name: &&str| context.cluster.cached(&context.cluster.models, name);
+    let cached: Vec<_> = names.iter().map(find).collect();
+    let (mut models, mut model_faults) = (Vec::new(), Vec::new());
+    for (name, cached) in names.iter().zip(&cached) {
+        model_faults.extend(match cached.as_ref().map(|model| &model.0) {
+            Some(Ok(model)) => {
+                models.push(model);
+                reportable(context.mirror.model(model).await)?.err()
+            }
+            Some(Err(_)) => Some(Fault::new(
+                "ModelInvalid",
+                format!("The TriageModel {name} cannot be read. Its status says why."),
+            )),
+            None => Some(Fault::new(
+                Fault::NO_MODEL,
+                format!(
+                    "There is no TriageModel {name} in this namespace. Apply it, or change {}.",
+                    if *name == names[0] {
+                        "spec.modelRef.name"
+                    } else {
+                        "spec.fallback"
+                    }
+                ),
+            )),
+        });
+    }
     let sample = reportable(context.mirror.queue(queue).await)?;
 
-    let faults = || sample.as_ref().err().into_iter().chain(&model_fault);
-    let forbidden =
-        cached.is_none() || faults().any(|fault| fault.reason == Fault::OWNED_ELSEWHERE);
-    let applied = match model {
+    let faults = || sample.as_ref().err().into_iter().chain(&model_faults);
+    let forbidden = cached.iter().all(Option::is_none)
+        || faults().any(|fault| fault.reason == Fault::OWNED_ELSEWHERE);
+    let in_force = faults().all(|fault| fault.reason == Fault::NO_MODEL);
+    let applied = match models[..] {
         // It would put back the pods of its own release, which the database gives no work.
         _ if faults().any(|fault| fault.reason == Fault::TOO_OLD) => Ok(()),
         _ if forbidden => {
             context.replicas.forget(queue);
             context.workers.halt(queue).await
         }
-        Some(model) => apply(context, queue, model, faults().next().is_none()).await,
-        None => Ok(()),
+        [] => Ok(()),
+        _ => apply(context, queue, &models, in_force).await,
     };
     let mut fault = faults().next().cloned().or(reportable(applied)?.err());
-    if let (None, Some(model)) = (&fault, model) {
-        let room = llm::check_room(&queue.spec.prompt.instructions, model.spec.max_input_tokens);
+    if let (None, Some(size)) = (
+        &fault,
+        models.iter().map(|it| it.spec.max_input_tokens).min(),
+    ) {
+        let room = llm::check_room(&queue.spec.prompt.instructions, size);
         fault = (room.err()).map(|why| {
             Fault::new(
                 "InstructionsTooLong",
-                format!("No incident is triaged: {why}."),
+                format!("A model cannot be called: {why}."),
             )
         });
     }
@@ -124,7 +139,7 @@ async fn serve(context: &Context, queue: &TriageQueue) -> Result<Observed, Failu
 async fn apply(
     context: &Context,
     queue: &TriageQueue,
-    model: &TriageModel,
+    models: &[&TriageModel],
     in_force: bool,
 ) -> Result<(), Failure> {
     let Context {
@@ -141,7 +156,9 @@ async fn apply(
     }
     let existing = existing.as_deref();
     let count = replicas.follow(queue, existing.map(workers::replicas_of));
-    workers.converge(queue, model, count.pods, existing).await?;
+    workers
+        .converge(queue, models, count.pods, existing)
+        .await?;
     if let Some(decision) = count.decision {
         replicas.applied(queue, &decision);
         let reason = if decision.to > decision.from {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use kube::ResourceExt;
 use tokio::time::{Instant, sleep_until};
 
-use super::{context::Context, fault::Failure, metrics, samples::Samples};
+use super::{context::Context, fault::Failure, metrics, model_metrics, samples::Samples};
 use crate::{scaler::next_sample, status::scaling_input};
 
 /// Every object is reconciled this often, whatever the queues' sample intervals.
@@ -19,6 +19,7 @@ pub async fn run(context: &Context) {
         let samples = context.mirror.look().await.ok();
         let now = start.elapsed();
         metrics::set_database_up(samples.is_some());
+        model_metrics::set(samples.iter().flat_map(|it| it.models.values()));
         let decided = (samples.as_ref()).is_some_and(|samples| decide(context, samples, now));
         context.first_look.cancel();
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    conditions::{Conditions, EMERGENCY_STOPPED, PAUSED, SCALING_LIMITED, THROTTLED},
+    conditions::{Conditions, EMERGENCY_STOPPED, ON_FALLBACK, PAUSED, SCALING_LIMITED, THROTTLED},
     fault::Fault,
 };
 use crate::{
@@ -35,11 +35,15 @@ pub fn build(queue: &TriageQueue, observed: &Observed) -> TriageQueueStatus {
     let mut status = match &observed.sample {
         Ok(sample) => {
             conditions.flag(PAUSED, pause(sample), "Open");
-            conditions.throttled(sample.model.as_ref());
+            conditions.throttled(sample.model());
             let stop = sample
                 .stop_cause()
                 .map(|cause| Fault::new("ModelFailing", cause));
             conditions.flag(EMERGENCY_STOPPED, stop, "NotStopped");
+            let stand_in = sample
+                .fallback_cause()
+                .map(|cause| Fault::new("ModelOut", cause));
+            conditions.flag(ON_FALLBACK, stand_in, "PreferredModel");
             conditions.flag(
                 SCALING_LIMITED,
                 scaling_limit(sample, observed),
@@ -48,7 +52,13 @@ pub fn build(queue: &TriageQueue, observed: &Observed) -> TriageQueueStatus {
             figures(sample, observed.replicas)
         }
         Err(fault) => {
-            for kind in [PAUSED, THROTTLED, EMERGENCY_STOPPED, SCALING_LIMITED] {
+            for kind in [
+                PAUSED,
+                THROTTLED,
+                EMERGENCY_STOPPED,
+                ON_FALLBACK,
+                SCALING_LIMITED,
+            ] {
                 conditions.unknown(kind, fault);
             }
             // Old figures would pass for fresh ones, but the hold and prompt last put in force still stand.
@@ -89,7 +99,9 @@ fn figures(sample: &QueueSample, replicas: u32) -> TriageQueueStatus {
         )),
         pwqd: Some(brief(load.pwqd(replicas)).to_string()),
         rate: if_moving(Some(format!("{:.0}/min", sample.verdicts_per_minute))),
-        time_to_drain: if_moving(sample.time_to_drain().map(coarse)),
+        time_to_drain: if_moving(
+            (sample.time_to_drain().map(coarse)).or(sample.is_growing().then(|| "growing".into())),
+        ),
         limited_by: sample.bottleneck().map(|bottleneck| bottleneck.to_string()),
         prompt_version: Some(prompt_version(&sample.queue.spec.prompt)),
         hold: hold(sample).cloned(),

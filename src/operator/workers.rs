@@ -84,11 +84,11 @@ impl Workers {
     pub async fn converge(
         &self,
         queue: &TriageQueue,
-        model: &TriageModel,
+        models: &[&TriageModel],
         replicas: u32,
         existing: Option<&Deployment>,
     ) -> Result<(), Failure> {
-        let desired = deployment::build(&self.template, queue, model, replicas);
+        let desired = deployment::build(&self.template, queue, models, replicas);
         let fingerprint =
             BuildHasherDefault::<DefaultHasher>::new().hash_one(serde_json::to_vec(&desired).ok());
         let untouched = |(existing, applied): (&Deployment, Applied)| {

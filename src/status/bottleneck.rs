@@ -1,10 +1,7 @@
-//! What keeps a queue from going faster, and how long its work will take.
-
-use std::time::Duration;
+//! What keeps a queue from going faster.
 
 use serde::Serialize;
 
-use crate::llm;
 use crate::store::{Obstacle, QueueSample};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -14,6 +11,8 @@ pub enum Bottleneck {
     Unattended,
     NoModel,
     Paused,
+    /// Every model that it has is on hold.
+    ModelHeld,
     /// Their statements keep failing in the database.
     WorkersFailing,
     EmergencyStop,
@@ -24,7 +23,7 @@ pub enum Bottleneck {
     Requests,
     Tokens,
     DailyTokens,
-    /// A limit learned from the calls that the provider throttles.
+    /// A limit learned from the calls that the provider throttles or is slow with.
     Provider,
     /// With no limit known, calls are raised step by step.
     RampUp,
@@ -47,28 +46,29 @@ impl From<Obstacle> for Bottleneck {
 }
 
 impl QueueSample {
-    /// Set during an emergency stop.
-    pub fn stop_cause(&self) -> Option<String> {
-        let size = self.model.as_ref()?.row.spec.max_input_tokens;
-        let room = llm::check_room(&self.queue.spec.prompt.instructions, size);
-        (room.err().map(|why| why.to_string())).or_else(|| self.stop_reason.clone())
-    }
-
     /// `None` when nothing due is kept waiting.
     pub fn bottleneck(&self) -> Option<Bottleneck> {
         let limit = self.limited_by.map(Bottleneck::from);
-        Some(match &self.model {
+        Some(match self.model() {
             _ if !self.queue.attended => Bottleneck::Unattended,
             _ if self.paused => Bottleneck::Paused,
             None => Bottleneck::NoModel,
-            Some(model) if !model.row.attended => Bottleneck::NoModel,
+            _ if !self.models.iter().any(|model| model.row.attended) => Bottleneck::NoModel,
             _ if self.worker_fault.is_some() => Bottleneck::WorkersFailing,
             _ if self.stop_cause().is_some() => Bottleneck::EmergencyStop,
+            _ if self.serving().is_empty() => Bottleneck::ModelHeld,
+            _ if self.waiting > 0 && self.serving().iter().all(|model| model.is_spent()) => {
+                Bottleneck::DailyTokens
+            }
             Some(model) if model.throttles_all && self.waiting > 0 => Bottleneck::Provider,
             _ if self.due == 0 => return None,
             _ if self.in_flight >= self.queue.spec.valve.concurrency.into() => Bottleneck::Valve,
             Some(model)
-                if limit == Some(Bottleneck::Provider) && model.learned_concurrency.is_none() =>
+                if limit == Some(Bottleneck::Provider)
+                    && model
+                        .learned_concurrency
+                        .or(model.learned_requests_per_minute)
+                        .is_none() =>
             {
                 Bottleneck::RampUp
             }
@@ -81,25 +81,12 @@ impl QueueSample {
         match self.bottleneck() {
             Some(Bottleneck::Unattended) => "Unattended",
             Some(Bottleneck::NoModel) => "NoModel",
-            Some(Bottleneck::Paused) => "Paused",
+            Some(Bottleneck::Paused | Bottleneck::ModelHeld) => "Paused",
             Some(Bottleneck::WorkersFailing) => "Failing",
             Some(Bottleneck::EmergencyStop) => "Stopped",
             Some(Bottleneck::Provider | Bottleneck::DailyTokens) => "Throttled",
             None if self.waiting + self.in_flight == 0 => "Idle",
             _ => "Running",
         }
-    }
-
-    pub fn oldest_wait(&self) -> Option<Duration> {
-        (self.at - self.oldest_due?).to_std().ok()
-    }
-
-    pub fn time_to_drain(&self) -> Option<Duration> {
-        let moving = self.waiting > 0
-            && !self.paused
-            && self.stop_cause().is_none()
-            && self.verdicts_per_minute >= 0.01;
-        let seconds = 60.0 * self.waiting as f64 / self.verdicts_per_minute;
-        moving.then(|| Duration::from_secs(seconds.ceil() as u64))
     }
 }

@@ -1,13 +1,21 @@
 //! A sample in plain words: what keeps a queue from going faster, and which field to change.
 
 use super::Bottleneck;
+use crate::api::Counting;
 use crate::store::{ModelSample, QueueSample};
 
 impl QueueSample {
     /// The same words for as long as the cause is the same, so that status does not churn.
     pub fn explain(&self) -> String {
+        let growing = (self.is_growing() && !self.paused)
+            .then(|| "The queue is growing: work arrives faster than it is served.".into());
+        let sentences = [self.fallback_cause(), growing, Some(self.explain_pace())];
+        Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+    }
+
+    fn explain_pace(&self) -> String {
         let spec = &self.queue.spec;
-        let model = &spec.model_ref.name;
+        let model = (self.model()).map_or(&spec.model_ref.name, |model| &model.row.name);
         let Some(bottleneck) = self.bottleneck() else {
             return match (self.waiting, self.in_flight) {
                 (0, 0) => "Nothing waits.",
@@ -18,7 +26,7 @@ impl QueueSample {
             .into();
         };
         let model_limit = |what: &str, field: &str, is_declared: fn(&ModelSample) -> bool| {
-            if self.model.as_ref().is_some_and(is_declared) {
+            if self.model().is_some_and(is_declared) {
                 format!(
                     "Model {model} is at its limit of {what}. If the provider allows more, raise spec.limits.{field} of the TriageModel."
                 )
@@ -39,8 +47,15 @@ impl QueueSample {
                 Some(hold) => format!("Held by {}: {}. `triage resume` lifts the hold.", hold.by, hold.reason),
                 None => "Paused by spec.valve.paused.".into(),
             },
+            Bottleneck::ModelHeld => {
+                format!("Model {}. `triage model resume` lifts a hold.", self.outages(&self.models))
+            }
             Bottleneck::EmergencyStop => format!(
-                "Stopped because model {model} is failing: {}. It resumes by itself once a probe succeeds (spec.emergencyStop.probeAfter).",
+                "Stopped because {}: {}. It resumes by itself once a probe succeeds.",
+                match self.models.len() {
+                    1 => format!("model {model} is failing"),
+                    _ => "no model is in service".into(),
+                },
                 self.stop_cause().unwrap_or_default().trim_end_matches('.')
             ),
             Bottleneck::WorkersFailing => format!(
@@ -56,13 +71,19 @@ impl QueueSample {
             Bottleneck::Requests => model_limit("requests a minute", "requestsPerMinute", |model| model.requests_per_minute == model.row.spec.limits.requests_per_minute.map(u32::cast_signed)),
             Bottleneck::Tokens => {
                 model_limit("tokens a minute", "tokensPerMinute", |model| model.tokens_per_minute == model.row.spec.limits.tokens_per_minute)
-                    + " A lower spec.maxOutputTokens reserves less for each call."
+                    + match self.model().map(|model| model.row.spec.counting()) {
+                        Some(Counting::InputAndCap) => " Each call counts with its whole spec.maxOutputTokens.",
+                        _ => "",
+                    }
             }
             Bottleneck::DailyTokens => format!(
                 "Model {model} has reached its daily cap, or the part of it that a lower priority may use so far. Work waits, at most until midnight UTC; or raise spec.limits.tokensPerDay of the TriageModel."
             ),
+            Bottleneck::Provider if self.model().is_some_and(|model| model.throttles_all) => {
+                format!("The provider of model {model} throttles every call. Work resumes when it accepts one. Check the quota there.")
+            }
             Bottleneck::Provider => format!(
-                "The provider of model {model} sets the pace: its limit is learned from the calls that it accepts and throttles. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
+                "The provider of model {model} sets the pace: its limit is learned from the calls that it throttles or is slow with. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
             ),
             Bottleneck::RampUp => format!("No limit is known for model {model}, so calls rise step by step. Declare spec.limits of the TriageModel to start at full speed."),
             Bottleneck::Priority => {
@@ -89,6 +110,11 @@ impl QueueSample {
 }
 
 impl ModelSample {
+    pub(super) fn requests_in_force(&self) -> Option<i32> {
+        let limits = [self.requests_per_minute, self.learned_requests_per_minute];
+        limits.into_iter().flatten().min()
+    }
+
     /// The limits in force, such as `12 at once (learned), 500 requests/min`.
     pub fn limit_in_force(&self) -> String {
         let declared = &self.row.spec.limits;
@@ -110,7 +136,7 @@ impl ModelSample {
             describe(
                 "requests/min",
                 declared.requests_per_minute.map(i64::from),
-                self.requests_per_minute.map(i64::from),
+                self.requests_in_force().map(i64::from),
             ),
             describe(
                 "tokens/min",

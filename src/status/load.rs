@@ -15,36 +15,32 @@ pub fn scaling_input(sample: &QueueSample) -> Load {
             count.unsigned_abs()
         }
     };
-    let model = sample.model.as_ref().filter(|model| model.row.attended);
+    let serving = sample.serving();
+    let sum = |a: Capacity, b: Capacity| Capacity {
+        calls: a.calls + b.calls,
+        learned: a.learned || b.learned,
+    };
+    let capacities: Option<Vec<_>> = serving.iter().map(|model| capacity(model)).collect();
     Load {
         waiting: unless_paused(sample.waiting),
         due: unless_paused(sample.due),
         in_flight: u32::try_from(sample.in_flight).unwrap_or(u32::MAX),
-        stalled: sample.stop_cause().is_some()
-            || sample.bottleneck() == Some(Bottleneck::DailyTokens)
-            || model.is_none_or(|model| model.throttles_all || model.is_spent()),
-        capacity: model.and_then(capacity),
-    }
-}
-
-impl ModelSample {
-    /// Whether the daily cap leaves no room for another call.
-    pub fn is_spent(&self) -> bool {
-        let spec = &self.row.spec;
-        let next_call = i64::from(spec.output_cap());
-        (spec.limits.tokens_per_day).is_some_and(|cap| self.tokens_today + next_call > cap)
+        stalled: sample.bottleneck() == Some(Bottleneck::DailyTokens)
+            || (serving.iter()).all(|model| model.throttles_all || model.is_spent()),
+        capacity: capacities.and_then(|each| each.into_iter().reduce(sum)),
     }
 }
 
 /// By Little's law, a limit on rate keeps rate × latency calls in flight.
 fn capacity(model: &ModelSample) -> Option<Capacity> {
     let minutes = model.mean_latency_seconds.map(|seconds| seconds / 60.0);
-    let by_requests = || Some(f64::from(model.requests_per_minute?) * minutes?);
+    let by_requests = |per_minute: Option<i32>| Some(f64::from(per_minute?) * minutes?);
     let by_tokens =
         || Some(model.tokens_per_minute? as f64 / model.mean_tokens?.max(1.0) * minutes?);
     let limits = [
         (model.row.spec.limits.concurrency.map(f64::from), false),
-        (by_requests(), false),
+        (by_requests(model.requests_per_minute), false),
+        (by_requests(model.learned_requests_per_minute), true),
         (by_tokens(), false),
         (model.learned_concurrency.map(f64::from), true),
     ];

@@ -1,8 +1,10 @@
 //! What a sample means, in the same words and figures for `kubectl`, the command line and the console. No I/O.
 
 mod bottleneck;
+mod drain;
 mod explain;
 mod load;
+mod service;
 mod shape;
 
 pub use bottleneck::Bottleneck;

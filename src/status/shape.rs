@@ -10,6 +10,8 @@ use crate::store::{ModelSample, QueueSample};
 pub struct QueueStatus {
     pub name: String,
     model: String,
+    /// The models that take its incidents now.
+    served_by: Vec<String>,
     priority: i32,
     /// `Idle`, `Running`, `Paused`, `Throttled`, `Stopped`, `Failing`, `NoModel` or `Unattended`.
     state: &'static str,
@@ -26,6 +28,8 @@ pub struct QueueStatus {
     replicas: i32,
     rate_per_minute: f64,
     drain_seconds: Option<u64>,
+    /// Work arrives faster than it is served.
+    growing: bool,
     /// What keeps it from going faster, such as `valve`, `pods`, `tokens` or `provider`.
     limited_by: Option<String>,
     /// The same in a sentence, with the field to change.
@@ -56,6 +60,7 @@ impl From<&QueueSample> for QueueStatus {
         Self {
             name: sample.queue.name.clone(),
             model: spec.model_ref.name.clone(),
+            served_by: Vec::from_iter(sample.serving().iter().map(|it| it.row.name.clone())),
             priority: spec.priority,
             state: sample.state(),
             waiting: sample.waiting,
@@ -67,6 +72,7 @@ impl From<&QueueSample> for QueueStatus {
             replicas: sample.replicas.unwrap_or(0),
             rate_per_minute: sample.verdicts_per_minute,
             drain_seconds: sample.time_to_drain().map(|time| time.as_secs()),
+            growing: sample.is_growing(),
             limited_by: sample.bottleneck().map(|limit| limit.to_string()),
             explanation: sample.explain(),
             paused: sample.paused,
@@ -88,12 +94,16 @@ pub struct ModelStatus {
     model: String,
     in_flight: i64,
     limits: ModelLimits,
-    /// Calls at once, as learned from the calls that the provider throttles.
+    /// Calls at once, as learned from throttled or slow calls.
     learned_concurrency: Option<i32>,
     /// All the limits in force, in words.
     limit: String,
     /// Used or reserved since midnight UTC.
     tokens_today: i64,
+    /// What `limits.tokens_per_minute` is being held against.
+    tokens_in_last_minute: i64,
+    /// Why it takes no calls, if so.
+    outage: Option<String>,
     /// The provider throttled a call in the last minute.
     throttled: bool,
 }
@@ -123,6 +133,8 @@ impl From<&ModelSample> for ModelStatus {
             learned_concurrency: sample.learned_concurrency,
             limit: sample.limit_in_force(),
             tokens_today: sample.tokens_today,
+            tokens_in_last_minute: sample.tokens_in_last_minute,
+            outage: sample.outage(),
             throttled: sample.throttled,
         }
     }

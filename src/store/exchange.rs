@@ -74,6 +74,8 @@ pub struct Report {
     pub retry_after: Option<f64>,
     pub advertised_requests: Option<u32>,
     pub advertised_tokens: Option<u64>,
+    pub advertised_output: Option<u64>,
+    pub overloaded: bool,
     pub finished: bool,
     pub conclusion: Option<Conclusion>,
     pub progress: Option<Value>,
@@ -112,6 +114,9 @@ pub struct Exchange<'a> {
     pub overhead_tokens: u32,
     /// And more if its incident has a history.
     pub history_tokens: u32,
+    /// The system prompt's share of the overhead, and the models that have it in their cache.
+    pub system_tokens: u32,
+    pub cached_by: Vec<&'a str>,
     /// In place of the model's own, for an evaluation.
     pub max_input_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,

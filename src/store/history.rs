@@ -50,6 +50,14 @@ impl Store {
         Ok(())
     }
 
+    /// Whether an operator or `triage run` is still recording the queue.
+    pub async fn is_sampled(&self, queue: &str) -> Result<bool> {
+        let query = sqlx::query_scalar(
+            "SELECT EXISTS (SELECT FROM triage.queue_history WHERE queue = $1 AND at > now() - interval '25 seconds')",
+        );
+        Ok(query.bind(queue).fetch_one(&self.pool).await?)
+    }
+
     /// Every queue's last `span`, in at most about 240 points each, oldest first.
     pub async fn history(&self, span: Duration) -> Result<Vec<HistoryPoint>> {
         let query = sqlx::query_as(

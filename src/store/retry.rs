@@ -45,7 +45,7 @@ impl Store {
 
     /// Returns how many were sent; one that already waits or runs is left alone.
     pub async fn send_round_again(&self, incidents: &[i64]) -> Result<i64> {
-        let query = sqlx::query_scalar("SELECT triage.triage_again($1)").bind(incidents);
+        let query = sqlx::query_scalar("SELECT triage.triage_again($1, true)").bind(incidents);
         Ok(query.fetch_one(&self.pool).await?)
     }
 }

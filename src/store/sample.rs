@@ -11,9 +11,9 @@ use super::{ModelRow, Obstacle, Owner, QueueRow, Result, Store};
 pub struct QueueSample {
     #[sqlx(flatten)]
     pub queue: QueueRow,
-    /// `None` while the model that it names has never been applied.
+    /// Those of its models that have ever been applied, in order of preference, with their health for this queue.
     #[sqlx(skip)]
-    pub model: Option<ModelSample>,
+    pub models: Vec<ModelSample>,
     /// The database's clock.
     pub at: DateTime<Utc>,
     /// By `valve.paused` or by a hold.
@@ -30,8 +30,11 @@ pub struct QueueSample {
     /// As last recorded by [`Store::record_history`], if that is recent.
     pub replicas: Option<i32>,
     pub verdicts_per_minute: f64,
-    /// Set while its model is out.
-    pub stop_reason: Option<String>,
+    /// Why each model that it names is out, if it is.
+    stop_reasons: Vec<Option<String>>,
+    /// What `waiting` was at a few times in the last minute, the oldest first, and how long ago that one was.
+    pub waited: Vec<i64>,
+    pub waited_seconds_ago: f64,
     /// Which of the model's limits turned a worker away in the last seconds.
     pub limited_by: Option<Obstacle>,
     /// Why its workers cannot report or claim, if they have said so in the last seconds.
@@ -46,15 +49,25 @@ pub struct ModelSample {
     #[sqlx(flatten)]
     pub row: ModelRow,
     pub in_flight: i64,
-    /// Calls at once, as learned from throttled calls.
+    /// Calls at once, as learned from throttled or slow calls.
     pub learned_concurrency: Option<i32>,
+    pub learned_requests_per_minute: Option<i32>,
+    /// Set while it is out.
+    pub stop_reason: Option<String>,
+    /// A call timed out with nothing answered meanwhile, and nothing has been since.
+    pub silent: bool,
+    pub held: bool,
     /// The lower of what is declared and what the provider's headers say.
     pub requests_per_minute: Option<i32>,
     pub tokens_per_minute: Option<i64>,
     pub tokens_today: i64,
+    /// As the provider counts them. Zero if no limit is known.
+    pub tokens_in_last_minute: i64,
     /// Of one call.
     pub mean_latency_seconds: Option<f64>,
+    /// Of the limit a minute, and of the daily cap.
     pub mean_tokens: Option<f64>,
+    pub mean_spending: Option<f64>,
     /// The provider throttled a call in the last minute.
     pub throttled: bool,
     /// It throttles calls, and has answered none since.
@@ -78,12 +91,12 @@ impl Store {
                     (SELECT h.replicas FROM triage.queue_history h
                      WHERE h.queue = q.name AND h.at > now() - interval '2 minutes'
                      ORDER BY h.at DESC LIMIT 1) AS replicas,
-                    CASE WHEN s.recent_at > now() - interval '5 minutes'
-                         THEN s.recent_verdicts * exp(date_part('epoch', s.recent_at - now()) / 60)
-                              / (1 - exp(-least(20, greatest(1, date_part('epoch', now() - s.recent_since)) / 60)))
-                         ELSE 0 END AS verdicts_per_minute,
-                    (SELECT triage.stop_reason(q, triage.health_of(q.name, q.model), ms)
-                     FROM triage.state_of_model(q.model) ms) AS stop_reason,
+                    CASE WHEN q.paused_until > now() AND r.in_flight IS NULL THEN 0
+                         ELSE triage.verdicts_per_minute(s, now()) END AS verdicts_per_minute,
+                    ARRAY(SELECT (SELECT triage.stop_reason(q, triage.health_of(q.name, name), ms)
+                                  FROM triage.state_of_model(name) ms)
+                          FROM unnest(q.models) WITH ORDINALITY m (name, place) ORDER BY place) AS stop_reasons,
+                    coalesce(past.waited, '{}') AS waited, coalesce(past.seconds_ago, 0) AS waited_seconds_ago,
                     CASE WHEN s.limited_at > now() - interval '2 seconds' THEN s.limited_by::text END AS limited_by,
                     (SELECT cause FROM triage.worker_faults f
                      WHERE f.queue = q.name AND f.at > now() - interval '15 seconds') AS worker_fault,
@@ -91,6 +104,10 @@ impl Store {
              FROM triage.depths($1) d
              JOIN triage.queues q ON q.name = d.queue
              CROSS JOIN LATERAL triage.state_of_queue(q.name) s
+             CROSS JOIN LATERAL (
+                 SELECT array_agg(h.waiting ORDER BY h.at) AS waited, triage.seconds(now() - min(h.at)) AS seconds_ago
+                 FROM triage.queue_history h
+                 WHERE h.queue = q.name AND h.at BETWEEN now() - interval '45 seconds' AND now() - interval '3 seconds') past
              LEFT JOIN (SELECT queue, count(*) AS in_flight FROM triage.running GROUP BY queue) r ON r.queue = q.name
              ORDER BY q.name",
         )
@@ -99,8 +116,13 @@ impl Store {
         .await?;
         let models = self.sample_every_model().await?;
         for sample in &mut samples {
-            let wanted = &sample.queue.spec.model_ref.name;
-            sample.model = models.iter().find(|m| m.row.name == *wanted).cloned();
+            for (name, reason) in sample.queue.spec.models().iter().zip(&sample.stop_reasons) {
+                let found = models.iter().find(|model| model.row.name == *name);
+                sample.models.extend(found.map(|model| ModelSample {
+                    stop_reason: reason.clone(),
+                    ..model.clone()
+                }));
+            }
         }
         Ok(samples)
     }
@@ -113,13 +135,18 @@ impl Store {
 
     async fn sample_every_model(&self) -> Result<Vec<ModelSample>> {
         let query = sqlx::query_as(
-            "SELECT m.name, m.owner, m.version, m.attended, m.spec,
+            "SELECT m.name, m.owner, m.version, m.attended, m.spec, m.hold, m.held_until > now() AS held,
+                    s.stop_reason, s.silent,
                     (SELECT count(*) FROM triage.running r WHERE r.model = m.name AND r.lease_until > now()) AS in_flight,
-                    floor(s.learned_window)::integer AS learned_concurrency,
+                    floor(least(s.learned_window, s.queue_window))::integer AS learned_concurrency,
+                    CASE WHEN s.learned_rate IS NOT NULL THEN least(s.rate_limit * 60, 1e9)::integer END
+                        AS learned_requests_per_minute,
                     triage.request_limit(s, m) AS requests_per_minute,
                     triage.token_limit(s, m) AS tokens_per_minute,
-                    triage.tokens_on(s, now()) AS tokens_today,
+                    triage.tokens_on(s, now()) AS tokens_today, triage.tokens_in_last_minute(s, now()) AS tokens_in_last_minute,
                     s.mean_latency AS mean_latency_seconds, s.mean_tokens,
+                    s.mean_tokens + s.mean_output - m.max_output_tokens * (m.counting = 'input_and_cap')::integer
+                        AS mean_spending,
                     coalesce(s.last_throttled_at > now() - interval '1 minute' OR s.paused_until > now(), false) AS throttled,
                     coalesce(s.last_throttled_at > greatest(s.last_answered_at, now() - interval '2 minutes'), false) AS throttles_all
              FROM triage.models m CROSS JOIN LATERAL triage.state_of_model(m.name) s

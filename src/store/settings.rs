@@ -51,6 +51,9 @@ pub struct ModelRow {
     pub attended: bool,
     #[sqlx(json)]
     pub spec: TriageModelSpec,
+    /// The last hold placed, which may have run out.
+    #[sqlx(json(nullable))]
+    pub hold: Option<Hold>,
 }
 
 impl Store {
@@ -87,12 +90,13 @@ impl Store {
         expected: Option<i64>,
     ) -> Result<i64> {
         let written =
-            sqlx::query_scalar("SELECT triage.put_queue($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            sqlx::query_scalar("SELECT triage.put_queue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
                 .bind(owner)
                 .bind(name)
                 .bind(expected)
                 .bind(Json(spec))
                 .bind(hold.map(Json))
+                .bind(spec.models())
                 .bind(spec.batch.item_timeout.0.as_secs_f64())
                 .bind(spec.retry.backoff.0.as_secs_f64())
                 .bind(spec.retry.max_backoff.0.as_secs_f64())
@@ -114,12 +118,14 @@ impl Store {
         spec: &TriageModelSpec,
         expected: Option<i64>,
     ) -> Result<i64> {
-        let written = sqlx::query_scalar("SELECT triage.put_model($1, $2, $3, $4, $5)")
-            .bind(owner)
-            .bind(name)
-            .bind(expected)
-            .bind(Json(spec))
-            .bind(spec.output_cap().cast_signed());
+        let written =
+            sqlx::query_scalar("SELECT triage.put_model($1, $2, $3, $4, $5, $6::triage.counting)")
+                .bind(owner)
+                .bind(name)
+                .bind(expected)
+                .bind(Json(spec))
+                .bind(spec.output_cap().cast_signed())
+                .bind(<&str>::from(spec.counting()));
         match written.fetch_one(&self.pool).await? {
             Some(version) => Ok(version),
             None => {
@@ -127,6 +133,13 @@ impl Store {
                 Err(why_not_written("model", name, owner, holder))
             }
         }
+    }
+
+    /// Takes a model out of service, or puts it back. That is in force when this returns.
+    pub async fn hold_model(&self, name: &str, hold: Option<&Hold>) -> Result<()> {
+        let query = sqlx::query("SELECT triage.hold_model($1, $2)").bind(name);
+        query.bind(hold.map(Json)).execute(&self.pool).await?;
+        Ok(())
     }
 
     /// Marks a deleted queue, if its row has not changed since it was read. Its incidents stay.

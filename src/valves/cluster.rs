@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams},
@@ -28,15 +29,21 @@ impl From<kube::Error> for Error {
 }
 
 #[derive(Clone)]
-pub struct Cluster(Api<DeserializeGuard<TriageQueue>>);
+pub struct Cluster {
+    queues: Api<DeserializeGuard<TriageQueue>>,
+    deployments: Api<Deployment>,
+}
 
 impl Cluster {
     pub fn new(client: Client, namespace: &str) -> Self {
-        Self(Api::namespaced(client, namespace))
+        Self {
+            queues: Api::namespaced(client.clone(), namespace),
+            deployments: Api::namespaced(client, namespace),
+        }
     }
 
     pub async fn queues(&self) -> Result<Vec<QueueValve>> {
-        let listed = self.0.list(&ListParams::default()).await?;
+        let listed = self.queues.list(&ListParams::default()).await?;
         let valves = listed.into_iter().map(|object| {
             let (name, manager) = (object.name_any(), gitops_manager(&object));
             // One that cannot be read is still listed, so that `--all` fails on it and does not pass it over.
@@ -75,8 +82,13 @@ impl Cluster {
             ..PatchParams::default()
         };
         for name in names {
-            answered(async { Ok(self.0.patch(name, &params, &Patch::Merge(&patch)).await?) })
-                .await?;
+            answered(async {
+                Ok(self
+                    .queues
+                    .patch(name, &params, &Patch::Merge(&patch))
+                    .await?)
+            })
+            .await?;
         }
 
         let deadline = Instant::now() + patience;
@@ -84,13 +96,20 @@ impl Cluster {
         loop {
             let mut obstacles = Vec::new();
             for name in pending {
-                let object = answered(async { Ok(self.0.get(name).await?) }).await?;
+                let object = answered(async { Ok(self.queues.get(name).await?) }).await?;
                 obstacles.extend(obstacle(object, change).map(|cause| (name, cause)));
             }
             pending = obstacles.iter().map(|(name, _)| *name).collect();
             match obstacles.first() {
                 None => return Ok(()),
                 Some((_, cause)) if Instant::now() >= deadline => {
+                    let is_pause = matches!(change, Change::Hold(Some(_)));
+                    if is_pause && self.stop_workers(&pending).await.is_ok() {
+                        tracing::warn!(
+                            "{cause} So the workers were scaled to zero. An operator will bring them back."
+                        );
+                        return Ok(());
+                    }
                     return Err(Error::NotInForce {
                         queue: pending.into_iter().cloned().collect::<Vec<_>>().join(", "),
                         cause: format!(
@@ -101,6 +120,29 @@ impl Cluster {
                 Some(_) => sleep(POLL).await,
             }
         }
+    }
+
+    /// A pause has to work with no operator too, as after an uninstall. Each worker finishes its calls first.
+    async fn stop_workers(&self, names: &[&String]) -> Result<()> {
+        let (params, zero) = (
+            PatchParams::default(),
+            Patch::Merge(json!({"spec": {"replicas": 0}})),
+        );
+        for name in names {
+            let owns = |found: &Deployment| {
+                let mut owners = found.owner_references().iter();
+                owners.any(|owner| owner.kind == "TriageQueue" && owner.name == **name)
+            };
+            let workers = format!("{name}-worker");
+            answered(async {
+                if !owns(&self.deployments.get(&workers).await?) {
+                    return Err(Error::NotFound(workers.clone()));
+                }
+                Ok(self.deployments.patch(&workers, &params, &zero).await?)
+            })
+            .await?;
+        }
+        Ok(())
     }
 }
 

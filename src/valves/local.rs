@@ -1,7 +1,8 @@
 //! Valves of the queues that `triage run` serves. Their rows are the only source of truth.
+//! A cluster's queue can be held here too, once its operator is gone.
 
 use super::{Change, Error, QueueValve, Result};
-use crate::store::{self, Owner, QueueRow, Store};
+use crate::store::{self, QueueRow, Store};
 
 #[derive(Clone)]
 pub struct Local(pub Store);
@@ -41,9 +42,14 @@ impl Local {
             ..
         } = row;
         if let Some(namespace) = owner.as_namespace() {
-            return Err(Error::Invalid(format!(
-                "queue {name} belongs to the operator in namespace {namespace}, which would undo a change made in the database: pass --namespace {namespace}"
-            )));
+            if self.0.is_sampled(name).await? || !matches!(change, Change::Hold(_)) {
+                return Err(Error::Invalid(format!(
+                    "queue {name} belongs to the operator in namespace {namespace}, which would undo a change made in the database: pass --namespace {namespace}"
+                )));
+            }
+            tracing::warn!(
+                "no operator serves {name}, so only the database is changed. An operator that starts undoes this"
+            );
         }
         match change {
             Change::Hold(wanted) => hold = wanted.cloned(),
@@ -51,7 +57,7 @@ impl Local {
         }
         match self
             .0
-            .put_queue(&Owner::local(), name, &spec, hold.as_ref(), Some(version))
+            .put_queue(&owner, name, &spec, hold.as_ref(), Some(version))
             .await
         {
             Ok(_) => Ok(true),

@@ -45,6 +45,8 @@ impl From<store::Error> for Error {
 pub struct QueueValve {
     pub name: String,
     pub model: String,
+    /// That one and its fallbacks.
+    pub models: Vec<String>,
     pub priority: i32,
     /// No queue has a higher one, so pausing this stops live triage.
     pub highest_priority: bool,
@@ -67,6 +69,7 @@ impl QueueValve {
         Self {
             name,
             model: spec.model_ref.name.clone(),
+            models: spec.models().into_iter().map(Into::into).collect(),
             priority: spec.priority,
             highest_priority: false,
             concurrency: spec.valve.concurrency,
@@ -190,9 +193,18 @@ impl Valves {
         Ok(self.queue(name).await?.managed_by)
     }
 
-    pub async fn pause(&self, names: &[String], hold: Hold) -> Result<()> {
+    /// Returns the queues that keep someone else's longer hold instead.
+    pub async fn pause(&self, names: &[String], hold: Hold) -> Result<Vec<QueueValve>> {
         check(&hold)?;
-        self.change(names, Change::Hold(Some(&hold))).await
+        let mut kept = self.queues().await?;
+        kept.retain(|queue| {
+            names.contains(&queue.name)
+                && queue.hold.as_ref().is_some_and(|old| old.outranks(&hold))
+        });
+        let mut names = names.to_vec();
+        names.retain(|name| kept.iter().all(|queue| queue.name != *name));
+        self.change(&names, Change::Hold(Some(&hold))).await?;
+        Ok(kept)
     }
 
     pub async fn resume(&self, names: &[String]) -> Result<()> {

@@ -48,6 +48,7 @@ pub struct BatchLoop {
     /// The database has asked for another exchange at once.
     again: bool,
     trouble: Option<Trouble>,
+    installed: bool,
 }
 
 impl BatchLoop {
@@ -64,6 +65,7 @@ impl BatchLoop {
             resting: false,
             again: false,
             trouble: None,
+            installed: true,
         }
     }
 
@@ -89,6 +91,7 @@ impl BatchLoop {
             let can_look = want > 0 || self.calls.is_empty();
             if !self.finished.is_empty() || self.again || can_look && self.look_at <= Instant::now()
             {
+                let want = if self.is_installed() { want } else { 0 };
                 let result = match self.exchange(batch, want).await {
                     Err(error) if error.is_about_data() && !self.finished.is_empty() => {
                         self.report_one_by_one().await
@@ -105,6 +108,14 @@ impl BatchLoop {
                 wake = wakes.recv(), if !wakes.is_closed() => self.hear(wake),
             }
         }
+    }
+
+    fn is_installed(&mut self) -> bool {
+        let installed = (self.worker.install_file.as_ref()).is_none_or(|file| file.exists());
+        if std::mem::replace(&mut self.installed, installed) && !installed {
+            tracing::warn!("the chart has been uninstalled; taking no more work until it is back");
+        }
+        installed
     }
 
     fn hear(&mut self, wake: Result<Wake, RecvError>) {
@@ -143,6 +154,8 @@ impl BatchLoop {
             known: (self.trouble.as_ref()).map(|_| self.known.iter().copied().collect()),
             overhead_tokens: self.settings.overhead_tokens,
             history_tokens: triage::history_tokens(&self.settings.queue.prompt),
+            system_tokens: self.settings.system_tokens,
+            cached_by: self.settings.cached_by(),
             max_input_tokens: own_spec.map(|spec| spec.max_input_tokens),
             max_output_tokens: own_spec.map(|spec| spec.output_cap()),
         };

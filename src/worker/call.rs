@@ -8,11 +8,11 @@ use tokio::{
 };
 
 use super::{
-    Model, Settings, Worker, metrics,
+    Model, Settings, Worker, charge, metrics,
     prepare::{Next, Prepared},
 };
 use crate::{
-    api::{Dialect, TriageModelSpec},
+    api::TriageModelSpec,
     incident::Conclusion,
     llm::{Failure, FailureKind, Prompt, Reply},
     store::{Lease, Outcome, Report},
@@ -130,7 +130,11 @@ impl Leased {
         };
         let took = began.elapsed();
         metrics::count_call(&self.worker.queue, &model.name, outcome, took, reply.usage);
-        let (charged, spent) = self.tokens(prompt, outcome, &reply);
+        let (charged, spent) = charge::tokens(spec, prompt, outcome, &reply);
+        if let Some(usage) = reply.usage {
+            self.settings
+                .note_cache(&model.name, usage.cached_tokens > 0);
+        }
         let usage = reply.usage.unwrap_or_default();
         let report = Report {
             lease: self.lease.id,
@@ -150,32 +154,13 @@ impl Leased {
                 FailureKind::Throttled { retry_after } => Some(retry_after?.as_secs_f64()),
                 _ => None,
             }),
-            advertised_requests: reply.advertised.requests_per_minute,
+            advertised_requests: charge::advertised_requests(spec, outcome, &reply),
             advertised_tokens: reply.advertised.tokens_per_minute,
+            advertised_output: reply.advertised.output_per_minute,
+            overloaded: reply.overloaded,
             ..Report::default()
         };
         (report, Some(reply))
-    }
-
-    /// What a call takes of the minute's limit, and of the day's cap.
-    fn tokens(&self, prompt: &Prompt, outcome: Outcome, reply: &Reply) -> (u32, u32) {
-        let (model, spec) = self.model();
-        let worst = prompt.estimated_tokens() + spec.output_cap();
-        let Some(usage) = reply.usage else {
-            // A call that was turned away counts against the minute, and costs no money.
-            let was_served = matches!(
-                outcome,
-                Outcome::Answered | Outcome::Malformed | Outcome::Timeout
-            );
-            return (worst, if was_served { worst } else { 0 });
-        };
-        // OpenAI and Azure charge the minute for the whole output cap, Anthropic for what was used.
-        let output = match model.client.endpoint().api {
-            Dialect::Anthropic => usage.output_tokens,
-            Dialect::OpenAI | Dialect::AzureOpenAI => spec.output_cap(),
-        };
-        let input = usage.input_tokens;
-        (input + output, input + usage.output_tokens)
     }
 
     fn too_late(&self) -> Report {

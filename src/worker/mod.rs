@@ -3,6 +3,7 @@
 mod batch;
 mod batch_loop;
 mod call;
+mod charge;
 mod metrics;
 mod prepare;
 mod settings;
@@ -57,6 +58,8 @@ pub struct Worker {
     models: Vec<Model>,
     slots: u32,
     source: Source,
+    /// It goes with the chart. Workers outlive an uninstall, and must not go on spending.
+    pub install_file: Option<std::path::PathBuf>,
     /// Held while evidence is loaded. In it is any failure to do so that has not ended.
     preparing: tokio::sync::Mutex<Option<trouble::Trouble>>,
 }
@@ -75,6 +78,7 @@ impl Worker {
             models,
             slots,
             source: Source::Incidents,
+            install_file: None,
             preparing: Default::default(),
         }
     }

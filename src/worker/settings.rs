@@ -1,6 +1,10 @@
 //! A worker's copy of its queue's and models' rows.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
@@ -9,10 +13,14 @@ use sha2::Sha256;
 use super::Worker;
 use crate::{
     api::{TriageModelSpec, TriageQueueSpec},
+    incident::BYTES_PER_TOKEN,
     llm,
     store::{Error, Result},
     triage,
 };
+
+/// Anthropic keeps a prefix for five minutes after its last use.
+const CACHE_LASTS: Duration = Duration::from_secs(200);
 
 pub struct Settings {
     /// As `Exchanged::settings_version`.
@@ -24,6 +32,9 @@ pub struct Settings {
     pub instructions_hash: String,
     pub prompt_version: String,
     pub overhead_tokens: u32,
+    pub system_tokens: u32,
+    /// When each model last read the system prompt from its cache.
+    cache_hits: Mutex<HashMap<String, Instant>>,
     hash_key: Hmac<Sha256>,
 }
 
@@ -32,6 +43,30 @@ impl Settings {
     pub fn safety_identifier(&self, tenant: &str) -> String {
         let hash = self.hash_key.clone().chain_update(tenant).finalize();
         BASE64_URL_SAFE_NO_PAD.encode(hash.into_bytes())
+    }
+
+    pub fn note_cache(&self, model: &str, was_hit: bool) {
+        let mut hits = self
+            .cache_hits
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        match was_hit {
+            true => hits.insert(model.into(), Instant::now()),
+            false => hits.remove(model),
+        };
+    }
+
+    pub fn cached_by(&self) -> Vec<&str> {
+        let hits = self
+            .cache_hits
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_fresh = |name: &&str| hits.get(*name).is_some_and(|at| at.elapsed() < CACHE_LASTS);
+        self.models
+            .keys()
+            .map(String::as_str)
+            .filter(is_fresh)
+            .collect()
     }
 
     pub async fn load(worker: &Worker) -> Result<Self> {
@@ -59,6 +94,8 @@ impl Settings {
             instructions_hash: store.keep_instructions(&llm::system(instructions)).await?,
             prompt_version: triage::prompt_version(&queue.spec.prompt),
             overhead_tokens: triage::overhead_tokens(&queue.spec.prompt),
+            system_tokens: (llm::system(instructions).len() / BYTES_PER_TOKEN) as u32,
+            cache_hits: Mutex::default(),
             hash_key: Hmac::new_from_slice(store.hash_key().await?.as_bytes())
                 .expect("any length will do"),
             queue: queue.spec,

@@ -4,6 +4,7 @@ tests:
   - name: a standby or another namespace's leader is no leader
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x9 0x20'
       - series: 'triage_leader{namespace="other"}'
@@ -19,6 +20,7 @@ tests:
   - name: the database stays down
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_database_up{namespace="soc"}'
@@ -34,6 +36,7 @@ tests:
   - name: a queue stays unready
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_queue_ready{namespace="soc", queue="default"}'
@@ -53,6 +56,7 @@ tests:
   - name: an emergency stop lasts
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_queue_emergency_stopped{namespace="soc", queue="default"}'
@@ -68,6 +72,7 @@ tests:
   - name: a live queue falls behind, and a backlog may
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_queue_oldest_wait_seconds{namespace="soc", queue="default"}'
@@ -85,6 +90,7 @@ tests:
   - name: a paused live queue is reported as paused, not as behind
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_queue_oldest_wait_seconds{namespace="soc", queue="default"}'
@@ -104,6 +110,7 @@ tests:
   - name: a fifth of calls refused, where 3% is normal probing
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_model_calls_total{namespace="soc", model="main", outcome="throttled"}'
@@ -125,6 +132,7 @@ tests:
   - name: a tenth of incidents fail
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_verdicts_total{namespace="soc", queue="default", source="failure"}'
@@ -146,6 +154,7 @@ tests:
   - name: one receiver is dead and one is only busy
     interval: 1m
     input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
       - series: 'triage_leader{namespace="soc"}'
         values: '1x90'
       - series: 'triage_webhook_backlog{namespace="soc", receiver="dead"}'
@@ -164,3 +173,59 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="TriageWebhookStuck", receiver="dead"}', value: 1}
+  - name: a model stays out
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_model_out{namespace="soc", model="main"}', values: '0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TriageModelOut", model="main"}', value: 1}
+  - name: the daily cap runs low
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_model_tokens_today{namespace="soc", model="main"}', values: '0+10x20'}
+      - {series: 'triage_model_daily_cap_tokens{namespace="soc", model="main"}', values: '100x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="TriageDailyCapNearlySpent", model="main"}', value: 1}
+  - name: the daily cap is spent
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_model_daily_cap_spent{namespace="soc", model="main"}', values: '0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="TriageDailyCapSpent", model="main"}', value: 1}
+  - name: the last gateway goes
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x4 stale'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="TriageGatewayDown"}', value: 1}

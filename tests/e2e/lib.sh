@@ -36,9 +36,9 @@ sql() { kubectl exec deployment/triage-postgres -- psql -U triage -XAtq -v ON_ER
 # Makes a request from inside the cluster, with wget's arguments.
 fetch() { kubectl exec receiver -- wget -qO- "$@"; }
 
-# enqueue TENANT COUNT: each step has a tenant of its own, by which it counts verdicts.
+# enqueue TENANT COUNT [QUEUE]: each step has a tenant of its own, by which it counts verdicts.
 enqueue() {
-  sql "SELECT count(triage.enqueue('default', '$1', n::text, jsonb_build_object('title', 'Failed login ' || n)))
+  sql "SELECT count(triage.enqueue('${3:-default}', '$1', n::text, jsonb_build_object('title', 'Failed login ' || n)))
        FROM generate_series(1, $2) n"
 }
 

@@ -1,4 +1,4 @@
-# templates/monitoring.yaml fills in $NAMESPACE, $LIVE_QUEUES and $MAX_WAIT.
+# templates/monitoring.yaml fills in $NAMESPACE, $LIVE_QUEUES, $MAX_WAIT and $GATEWAYS.
 groups:
   - name: triage-operator
     rules:
@@ -40,6 +40,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Live queue {{ $labels.queue }} has been paused for an hour.
+      - alert: TriageModelOut
+        expr: max by (namespace, model) (triage_model_out{namespace="$NAMESPACE"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} is out. Its OutOfService condition says why.
+      - alert: TriageDailyCapNearlySpent
+        expr: >-
+          max by (namespace, model) (triage_model_tokens_today{namespace="$NAMESPACE"} / triage_model_daily_cap_tokens) > 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} has used over 90% of its limits.tokensPerDay.
+      - alert: TriageDailyCapSpent
+        expr: max by (namespace, model) (triage_model_daily_cap_spent{namespace="$NAMESPACE"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Model {{ $labels.model }} has spent its limits.tokensPerDay. Work waits for midnight UTC.
+      - alert: TriageGatewayDown
+        expr: absent(triage_gateway_up{namespace="$NAMESPACE"} == 1) and on () vector($GATEWAYS) > 0
+        for: 2m
+        labels: {severity: critical, namespace: "$NAMESPACE"}
+        annotations:
+          summary: No gateway runs. No alerts come in, and no webhooks go out.
       - alert: TriageModelThrottled
         expr: >-
           sum by (namespace, model) (rate(triage_model_calls_total{namespace="$NAMESPACE", outcome="throttled"}[10m]))

@@ -25,6 +25,7 @@ spec:
     | replace "$NAMESPACE" $.Release.Namespace
     | replace "$LIVE_QUEUES" .rules.liveQueues
     | replace "$MAX_WAIT" (int .rules.maxWaitSeconds | toString)
+    | replace "$GATEWAYS" (ternary (int $.Values.gateway.replicas) 0 $.Values.gateway.enabled | toString)
     | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- if .dashboard.enabled }}

@@ -10,6 +10,8 @@ spec:
   interval: 10m
   install:
     createNamespace: true
+    # The pods are not ready until the database Secret is there. Without this, Flux gives up after five minutes.
+    remediation: {retries: -1}
   chart:
     spec:
       chart: charts/triage-operator

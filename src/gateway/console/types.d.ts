@@ -24,6 +24,7 @@ interface Queue {
   replicas: number;
   rate_per_minute: number;
   drain_seconds: number | null;
+  growing: boolean;
   limited_by: string | null;
   explanation: string;
   paused: boolean;
@@ -58,6 +59,7 @@ interface Model {
   limits: Record<"concurrency" | "requests_per_minute" | "tokens_per_minute" | "tokens_per_day", number | null>;
   learned_concurrency: number | null;
   tokens_today: number;
+  outage: string | null;
   queues: QuotaUse[];
 }
 
@@ -82,6 +84,7 @@ interface Tenant {
 }
 
 interface ConnectPreview {
+  warning: string | null;
   incidents: number;
   tokens: number;
   hours: number | null;

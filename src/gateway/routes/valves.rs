@@ -86,6 +86,15 @@ pub async fn pause_queue(
         None => hold.reason.clone(),
     };
     let action = caller.action("pause", &queue.name, detail);
+    if let Some(longer) = queue.hold.filter(|old| old.outranks(&hold)) {
+        return Err(ApiError::new(
+            axum::http::StatusCode::CONFLICT,
+            format!(
+                "{} is already held by {} for at least as long: {}. Resume it first to replace that hold",
+                queue.name, longer.by, longer.reason
+            ),
+        ));
+    }
     logged(app.store, action, async move {
         app.valves.pause(&[queue.name], hold).await
     })

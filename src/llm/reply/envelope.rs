@@ -127,6 +127,7 @@ pub fn usage(json: &Value) -> Option<Usage> {
         let rest = count(&usage["total_tokens"]).saturating_sub(input_tokens);
         Usage {
             input_tokens,
+            cached_tokens: cached,
             output_tokens: count(&usage["completion_tokens"]).max(rest),
         }
     } else {
@@ -140,6 +141,7 @@ pub fn usage(json: &Value) -> Option<Usage> {
                 .iter()
                 .map(|name| count(&usage[name]))
                 .fold(0, u32::saturating_add),
+            cached_tokens: count(&usage["cache_read_input_tokens"]),
             output_tokens: count(&usage["output_tokens"]),
         }
     };

@@ -157,6 +157,9 @@ pub fn find(status: u16, headers: &HeaderMap, json: &Value, body: &str) -> Optio
         .filter(is_word)
         .map(|code| format!(" ({code})"));
     let mut summary = format!("HTTP {status}{}", code.unwrap_or_default());
+    if described.status == 401 {
+        summary = format!("{} with {summary}", super::KEY_REFUSED);
+    }
     if kind == FailureKind::Malformed {
         summary += ", the reply was no valid JSON. If it was cut off, raise maxOutputTokens";
     }

@@ -39,12 +39,13 @@ pub fn advertised(headers: &HeaderMap) -> Advertised {
         ])
         .filter(|_| !counts_requests_by_the_day(headers))
         .map(|limit| limit as u32),
-        tokens_per_minute: lowest(&[
+        // Anthropic's plain `tokens` limit may be that on output.
+        tokens_per_minute: lowest(&["anthropic-ratelimit-input-tokens-limit"]).or(lowest(&[
             "x-ratelimit-limit-tokens",
             "x-ratelimit-limit-project-tokens",
             "anthropic-ratelimit-tokens-limit",
-            "anthropic-ratelimit-input-tokens-limit",
-        ]),
+        ])),
+        output_per_minute: lowest(&["anthropic-ratelimit-output-tokens-limit"]),
     }
 }
 

@@ -21,6 +21,9 @@ pub const MAX_WAIT: Duration = Duration::from_secs(60);
 /// The header with which `triage simulate` marks its replies.
 pub const SIMULATED_HEADER: &str = "x-triage-simulated";
 
+/// How the summary of a 401 begins.
+pub const KEY_REFUSED: &str = "the API key was refused";
+
 const MAX_MESSAGE_BYTES: usize = 500;
 const MAX_NAME_BYTES: usize = 200;
 const MAX_STEP_BYTES: usize = 1024;
@@ -49,6 +52,8 @@ pub struct Reply {
     /// The model's name as the provider reported it, which often has a version.
     pub model_version: Option<String>,
     pub simulated: bool,
+    /// The status says that the provider is short of capacity, whatever our quota.
+    pub overloaded: bool,
 }
 
 /// For [`Ask::Rationale`] only the rationale counts; for [`Ask::VerdictOnly`] it may be empty.
@@ -89,6 +94,7 @@ pub enum FailureKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub input_tokens: u32,
+    pub cached_tokens: u32,
     pub output_tokens: u32,
 }
 
@@ -97,6 +103,8 @@ pub struct Usage {
 pub struct Advertised {
     pub requests_per_minute: Option<u32>,
     pub tokens_per_minute: Option<u64>,
+    /// Where output has a limit of its own.
+    pub output_per_minute: Option<u64>,
 }
 
 /// What was sent, as far as it bears on reading the reply.
@@ -139,6 +147,7 @@ impl Reply {
             text: String::new(),
             model_version: None,
             simulated: false,
+            overloaded: false,
         }
     }
 
@@ -175,6 +184,7 @@ impl Reply {
             model_version: (json["model"].as_str())
                 .map(|name| storable(name, sent.key, MAX_NAME_BYTES)),
             simulated: headers::text(headers, SIMULATED_HEADER).is_some(),
+            overloaded: matches!(status, 503 | 529),
         }
     }
 }

@@ -19,10 +19,13 @@ pub struct Behaviour {
     /// Calls allowed at once
     #[arg(long)]
     pub concurrency: Option<u32>,
+    /// Calls worked on at once. The rest wait their turn and are never refused, as with vLLM or Ollama
+    #[arg(long)]
+    pub room: Option<u32>,
     /// Calls allowed per window
     #[arg(long)]
     pub requests: Option<u32>,
-    /// Tokens allowed per window. The OpenAI route charges the output cap, the Anthropic route what is used
+    /// Tokens allowed per window. OpenAI's route charges the output cap too, and /v1beta/openai does not. Anthropic's leaves out cached input
     #[arg(long)]
     pub tokens: Option<u64>,
     /// Length of the fixed windows in which requests and tokens are counted
@@ -49,6 +52,12 @@ pub struct Behaviour {
     /// Fail every call with 503
     #[arg(long)]
     pub outage: bool,
+    /// Answer every call with a 503 that says the provider is overloaded
+    #[arg(long)]
+    pub overloaded: bool,
+    /// Have the content filter refuse every prompt that contains this text
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
     /// Fail every prompt that contains this text with 500
     #[arg(long, value_name = "TEXT")]
     pub poison: Option<String>,
@@ -69,6 +78,7 @@ impl Default for Behaviour {
             latency: Duration::ZERO,
             latency_spread: LATENCY_SPREAD,
             concurrency: None,
+            room: None,
             requests: None,
             tokens: None,
             window: Duration::from_secs(1),
@@ -79,6 +89,8 @@ impl Default for Behaviour {
             hang_rate: 0.0,
             nonsense_rate: 0.0,
             outage: false,
+            overloaded: false,
+            filter: None,
             poison: None,
             api_key: None,
             seed: 0,

@@ -1,11 +1,14 @@
 //! The simulated provider's limits, dice and books.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use super::Behaviour;
 use super::wire::Question;
@@ -16,6 +19,8 @@ pub struct Call {
     pub started: Instant,
     /// `None` while the call is in flight; until then its outcome reads `Abandoned`.
     pub ended: Option<Instant>,
+    /// How long the work itself takes, without any wait for room.
+    pub work: Duration,
     pub outcome: Outcome,
     pub charged_tokens: u64,
     pub model: String,
@@ -57,6 +62,8 @@ pub enum Fate {
     Nonsense,
     Error,
     Hang,
+    Filter,
+    Overloaded,
     Outage,
     BadKey,
     Throttle {
@@ -71,6 +78,8 @@ pub enum Fate {
 pub struct Admission {
     pub fate: Fate,
     pub latency: Duration,
+    /// What it has to wait its turn for.
+    pub room: Option<Arc<Semaphore>>,
     pub requests: Option<Allowance>,
     pub tokens: Option<Allowance>,
     record: Option<usize>,
@@ -88,6 +97,8 @@ pub struct Ledger {
     pub stats: Stats,
     pub calls: Vec<Call>,
     dice: StdRng,
+    cache: HashSet<String>,
+    room: Option<Arc<Semaphore>>,
     window_start: Instant,
     requests_used: u64,
     tokens_used: u64,
@@ -106,7 +117,11 @@ impl Ledger {
     pub fn new(behaviour: Behaviour) -> Self {
         Self {
             dice: StdRng::seed_from_u64(behaviour.seed),
+            room: behaviour
+                .room
+                .map(|room| Arc::new(Semaphore::new(room as usize))),
             behaviour,
+            cache: HashSet::new(),
             stats: Stats::default(),
             calls: Vec::new(),
             window_start: Instant::now(),
@@ -115,7 +130,9 @@ impl Ledger {
         }
     }
 
-    pub fn admit(&mut self, question: &Question, now: Instant) -> Admission {
+    pub fn admit(&mut self, question: &mut Question, now: Instant) -> Admission {
+        question.is_cached =
+            (question.cacheable.as_ref()).is_some_and(|it| self.cache.contains(it));
         let reset = self.advance_window(now);
         let fate = self
             .refusal(question, reset)
@@ -127,14 +144,22 @@ impl Ledger {
             self.requests_used += 1;
             self.tokens_used += charged_tokens;
         }
+        if fate.holds_a_slot() && !question.is_cached {
+            self.cache.extend(question.cacheable.clone());
+        }
         self.stats.calls += 1;
         self.stats.charged_tokens += charged_tokens;
         self.stats.in_flight += u32::from(fate.holds_a_slot());
         self.stats.peak_in_flight = self.stats.peak_in_flight.max(self.stats.in_flight);
+        let latency = match fate.holds_a_slot() {
+            true => self.latency(),
+            false => Duration::ZERO,
+        };
         let record = self.behaviour.record.then(|| {
             self.calls.push(Call {
                 started: now,
                 ended: None,
+                work: latency,
                 outcome: Outcome::Abandoned,
                 charged_tokens,
                 model: question.model.clone(),
@@ -145,11 +170,8 @@ impl Ledger {
         });
         Admission {
             fate,
-            latency: if fate.holds_a_slot() {
-                self.latency()
-            } else {
-                Duration::ZERO
-            },
+            latency,
+            room: self.room.clone().filter(|_| fate.holds_a_slot()),
             requests: self.allowance(
                 self.behaviour.requests.map(u64::from),
                 self.requests_used,
@@ -197,8 +219,12 @@ impl Ledger {
         } = &self.behaviour;
         if *outage {
             Some(Fate::Outage)
+        } else if self.behaviour.overloaded {
+            Some(Fate::Overloaded)
         } else if api_key.is_some() && *api_key != question.key {
             Some(Fate::BadKey)
+        } else if (self.behaviour.filter.as_ref()).is_some_and(|it| question.text.contains(it)) {
+            Some(Fate::Filter)
         } else if let Some(limit) = tokens.filter(|limit| question.charge() > *limit) {
             Some(Fate::NeverFits { limit })
         } else if requests.is_some_and(|limit| self.requests_used >= limit.into()) {

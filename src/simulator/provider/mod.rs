@@ -82,7 +82,7 @@ impl Simulator {
         format!("http://{}/v1", self.address)
     }
 
-    /// Applies to calls that arrive from now on. Totals, windows and the dice carry on.
+    /// Applies to calls that arrive from now on. Totals, windows, the dice and `room` carry on.
     pub fn set(&self, behaviour: Behaviour) {
         self.books.open().behaviour = behaviour;
     }
@@ -111,6 +111,7 @@ impl Drop for OpenCall {
 
 async fn answer(State(books): State<Books>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
     let route = match uri.path() {
+        "/v1beta/openai/chat/completions" => Route::Gemini,
         path if path.ends_with("/chat/completions") => Route::OpenAI,
         path if path.ends_with("/messages") => Route::Anthropic,
         _ => {
@@ -121,7 +122,7 @@ async fn answer(State(books): State<Books>, uri: Uri, headers: HeaderMap, body: 
             );
         }
     };
-    let question = match Question::read(route, &headers, &body) {
+    let mut question = match Question::read(route, &headers, &body) {
         Ok(question) => question,
         Err(error) => {
             return route.error(
@@ -131,7 +132,7 @@ async fn answer(State(books): State<Books>, uri: Uri, headers: HeaderMap, body: 
             );
         }
     };
-    let admission = books.open().admit(&question, Instant::now());
+    let admission = books.open().admit(&mut question, Instant::now());
     let mut call = OpenCall {
         books,
         admission,
@@ -140,6 +141,10 @@ async fn answer(State(books): State<Books>, uri: Uri, headers: HeaderMap, body: 
     if matches!(call.admission.fate, Fate::Hang) {
         std::future::pending::<()>().await;
     }
+    let _turn = match call.admission.room.clone() {
+        Some(room) => room.acquire_owned().await.ok(),
+        None => None,
+    };
     // Even a sleep of zero would wait for the timer's next millisecond.
     if !call.admission.latency.is_zero() {
         tokio::time::sleep(call.admission.latency).await;

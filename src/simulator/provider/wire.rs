@@ -15,10 +15,14 @@ use crate::llm::SIMULATED_HEADER;
 /// The simulated tokenizer. Like a real one, it is not what prompts are estimated by.
 const TOKEN_LENGTH: usize = 4;
 const OUTPUT_TOKENS: u64 = 60;
+/// A shorter system prompt is not cached.
+const LEAST_CACHED_TOKENS: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
     OpenAI,
+    /// OpenAI's format, with only input counted.
+    Gemini,
     Anthropic,
 }
 
@@ -44,6 +48,9 @@ pub struct Question {
     /// All the messages' text.
     pub text: String,
     output_cap: Option<u64>,
+    /// A system prompt that is marked for caching and long enough.
+    pub cacheable: Option<String>,
+    pub is_cached: bool,
 }
 
 impl Question {
@@ -63,7 +70,12 @@ impl Question {
         let key = ["authorization", "x-api-key", "api-key"]
             .iter()
             .find_map(|name| headers.get(*name)?.to_str().ok());
+        let marked = Some(&body.system[0]).filter(|block| block["cache_control"].is_object());
+        let cacheable = marked.and_then(|block| block["text"].as_str());
+        let cacheable = cacheable.filter(|text| tokens(text) >= LEAST_CACHED_TOKENS);
         Ok(Self {
+            cacheable: cacheable.map(Into::into),
+            is_cached: false,
             route,
             model: body.model,
             key: key.map(|key| key.trim_start_matches("Bearer ").to_owned()),
@@ -79,15 +91,14 @@ impl Question {
     }
 
     pub fn charge(&self) -> u64 {
-        self.input_tokens()
-            + match (self.route, self.output_cap) {
-                (Route::OpenAI, Some(cap)) => cap,
-                _ => self.output_tokens(),
-            }
+        match self.route {
+            Route::OpenAI => tokens(&self.text) + self.output_cap.unwrap_or(OUTPUT_TOKENS),
+            Route::Gemini | Route::Anthropic => tokens(&self.text) - self.cached_tokens(),
+        }
     }
 
-    fn input_tokens(&self) -> u64 {
-        self.text.len().div_ceil(TOKEN_LENGTH) as u64
+    fn cached_tokens(&self) -> u64 {
+        (self.cacheable.as_deref().filter(|_| self.is_cached)).map_or(0, tokens)
     }
 
     fn output_tokens(&self) -> u64 {
@@ -126,6 +137,16 @@ impl Question {
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "server_error",
                 "Simulated failure.",
+            ),
+            Fate::Filter => failed(
+                StatusCode::BAD_REQUEST,
+                "content_filter",
+                "Simulated content filter.",
+            ),
+            Fate::Overloaded => failed(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "overloaded_error",
+                "Overloaded.",
             ),
             Fate::Outage => failed(
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -171,9 +192,10 @@ impl Question {
     }
 
     fn completion(&self, content: &str) -> Response {
-        let (input, output) = (self.input_tokens(), self.output_tokens());
+        let (input, output) = (tokens(&self.text), self.output_tokens());
+        let cached = self.cached_tokens();
         Json(match self.route {
-            Route::OpenAI => json!({
+            Route::OpenAI | Route::Gemini => json!({
                 "id": "simulated", "object": "chat.completion", "created": Utc::now().timestamp(), "model": self.model,
                 "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}],
                 "usage": {"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output},
@@ -181,17 +203,21 @@ impl Question {
             Route::Anthropic => json!({
                 "id": "simulated", "type": "message", "role": "assistant", "model": self.model,
                 "content": [{"type": "text", "text": content}], "stop_reason": "end_turn",
-                "usage": {"input_tokens": input, "output_tokens": output},
+                "usage": {"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": output},
             }),
         })
         .into_response()
     }
 }
 
+fn tokens(text: &str) -> u64 {
+    text.len().div_ceil(TOKEN_LENGTH) as u64
+}
+
 impl Route {
     pub fn error(self, status: StatusCode, code: &str, message: &str) -> Response {
         let body = match self {
-            Self::OpenAI => json!({"error": {"code": code, "message": message}}),
+            Self::OpenAI | Self::Gemini => json!({"error": {"code": code, "message": message}}),
             Self::Anthropic => {
                 json!({"type": "error", "error": {"type": code, "message": message}})
             }
@@ -205,7 +231,7 @@ impl Route {
         allowance: &Allowance,
     ) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
         let reset = match self {
-            Self::OpenAI => format!("{}ms", allowance.reset.as_millis()),
+            Self::OpenAI | Self::Gemini => format!("{}ms", allowance.reset.as_millis()),
             Self::Anthropic => {
                 (Utc::now() + allowance.reset).to_rfc3339_opts(SecondsFormat::Secs, true)
             }
@@ -217,7 +243,7 @@ impl Route {
         ];
         parts.into_iter().filter_map(move |(part, value)| {
             let name = match self {
-                Self::OpenAI => format!("x-ratelimit-{part}-{counter}"),
+                Self::OpenAI | Self::Gemini => format!("x-ratelimit-{part}-{counter}"),
                 Self::Anthropic => format!("anthropic-ratelimit-{counter}-{part}"),
             };
             Some((name.try_into().ok()?, value.try_into().ok()?))

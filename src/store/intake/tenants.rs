@@ -7,7 +7,6 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use super::{IntakeError, check_tenant};
-use crate::api::{TriageModelSpec, TriageQueueSpec};
 use crate::store::{Result, Store};
 
 #[derive(Debug, Serialize, sqlx::FromRow)]
@@ -29,16 +28,12 @@ pub struct TenantSettings {
     pub note: Option<String>,
 }
 
-/// A tenant's held incidents, and what is known of the queue that would triage them.
+/// A tenant's held incidents.
 #[derive(sqlx::FromRow)]
 pub struct Parked {
     /// How many incidents have each size of evidence, in bytes.
     pub sizes: Json<Vec<(u64, u64)>>,
     pub note_bytes: i32,
-    pub queue: Json<TriageQueueSpec>,
-    pub model: Option<Json<TriageModelSpec>>,
-    pub call_seconds: Option<f64>,
-    pub learned_concurrency: Option<f64>,
 }
 
 impl Store {
@@ -101,26 +96,15 @@ impl Store {
         Ok(parked.rows_affected())
     }
 
-    pub async fn parked(&self, tenant: &str, queue: &str) -> Result<Parked, IntakeError> {
+    pub async fn parked(&self, tenant: &str) -> Result<Parked, IntakeError> {
         check_tenant(tenant)?;
-        self.require_queue(queue).await?;
         let parked = sqlx::query_as(
             "SELECT (SELECT coalesce(jsonb_agg(jsonb_build_array(incidents, bytes)), '[]')
                      FROM (SELECT count(*) AS incidents, avg(bytes)::bigint AS bytes FROM triage.waiting
                            WHERE tenant = $1 AND state = 'parked' GROUP BY bytes / 256) sizes) AS sizes,
-                    coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = $1), 0) AS note_bytes,
-                    q.spec AS queue, m.spec AS model,
-                    s.mean_latency AS call_seconds, s.learned_window AS learned_concurrency
-             FROM triage.queues q
-             LEFT JOIN triage.models m ON m.name = q.model
-             LEFT JOIN triage.model_state s ON s.model = q.model
-             WHERE q.name = $2",
+                    coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = $1), 0) AS note_bytes",
         );
-        Ok(parked
-            .bind(tenant)
-            .bind(queue)
-            .fetch_one(&self.pool)
-            .await?)
+        Ok(parked.bind(tenant).fetch_one(&self.pool).await?)
     }
 
     /// Lifts the hold and releases the held incidents into `backlog_queue`. Returns how many.

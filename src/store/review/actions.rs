@@ -30,7 +30,7 @@ impl Store {
     /// Queues an incident again and logs it. False if it is waiting or in flight, or an oversized alert's.
     pub async fn retriage(&self, incident: i64, actor: &str) -> Result<bool> {
         let logged = sqlx::query(
-            "WITH again AS MATERIALIZED (SELECT triage.triage_again(ARRAY[$1]) AS sent)
+            "WITH again AS MATERIALIZED (SELECT triage.triage_again(ARRAY[$1], false) AS sent)
              INSERT INTO triage.actions (actor, action, target, tenant, detail)
              SELECT $2, 'retriage', id::text, tenant, 'sent to the queue ' || queue
              FROM triage.incidents, again WHERE id = $1 AND sent > 0",

@@ -12,16 +12,16 @@ impl Store {
     /// The highest priority first.
     pub async fn use_by_queue(&self) -> Result<Vec<QueueUse>> {
         sqlx::query_as(
-            "SELECT q.model, q.name AS queue, coalesce(flying.leases, 0) AS in_flight,
+            "SELECT m.model, q.name AS queue, coalesce(flying.leases, 0) AS in_flight,
                     coalesce(recent.calls, 0) AS requests_per_minute,
                     coalesce(recent.tokens, 0) AS tokens_per_minute
-             FROM triage.queues q
-             LEFT JOIN (SELECT model, queue, sum(calls) AS calls, sum(input_tokens + output_tokens) AS tokens
+             FROM triage.queues q CROSS JOIN unnest(q.models) m (model)
+             LEFT JOIN (SELECT model, queue, sum(calls) AS calls, sum(charged_tokens) AS tokens
                         FROM triage.calls WHERE ended_at > now() - interval '1 minute' GROUP BY 1, 2) recent
-                 ON (recent.model, recent.queue) = (q.model, q.name)
+                 ON (recent.model, recent.queue) = (m.model, q.name)
              LEFT JOIN (SELECT model, queue, count(*) AS leases
                         FROM triage.running WHERE lease_until > now() GROUP BY 1, 2) flying
-                 ON (flying.model, flying.queue) = (q.model, q.name)
+                 ON (flying.model, flying.queue) = (m.model, q.name)
              WHERE q.attended ORDER BY q.priority DESC, q.name",
         )
         .persistent(false)

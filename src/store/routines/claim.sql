@@ -8,6 +8,7 @@ CREATE TYPE triage.room AS (
     valve integer,
     declared integer,
     learned integer,
+    in_flight integer,
     canary_in_flight boolean,
     -- The queue's latest call in flight to the model.
     last_start timestamptz,
@@ -29,11 +30,12 @@ DECLARE
 BEGIN
     SELECT q.concurrency - count(*) FILTER (WHERE r.queue = q.name),
            m.concurrency - count(*) FILTER (WHERE r.model = m.name),
-           CASE WHEN ms.learned_window IS NOT NULL
-                    THEN floor(ms.learned_window) - count(*) FILTER (WHERE r.model = m.name)
-                WHEN num_nonnulls(m.concurrency, m.requests_per_minute, m.tokens_per_minute) = 0
+           CASE WHEN num_nonnulls(ms.learned_window, ms.queue_window) > 0
+                    THEN floor(least(ms.learned_window, ms.queue_window)) - count(*) FILTER (WHERE r.model = m.name)
+                WHEN num_nonnulls(m.concurrency, m.requests_per_minute, m.tokens_per_minute, ms.learned_rate) = 0
                     THEN floor(ms.ramp) - count(*) FILTER (WHERE r.model = m.name AND r.started_at > at - let_in_after)
            END,
+           count(*) FILTER (WHERE r.model = m.name),
            count(*) FILTER (WHERE r.model = m.name AND r.incident_id IS NULL) > 0,
            max(r.started_at) FILTER (WHERE r.queue = q.name AND r.model = m.name),
            min(r.lease_until) FILTER (WHERE r.queue = q.name)
@@ -82,8 +84,8 @@ RETURNS triage.obstacle LANGUAGE sql STABLE
 RETURN CASE WHEN triage.over_daily_cap(ms, m, greatest(at, triage.next_start(ms)), tokens) THEN 'daily_tokens'
             WHEN triage.next_start(ms) > at + triage.lookahead(ms) THEN triage.paced_by(ms) END;
 
--- The most that a candidate's next call can take.
-CREATE FUNCTION triage.tokens_to_reserve(
+-- The most input tokens that a candidate's next call can have.
+CREATE FUNCTION triage.most_input(
     q triage.queues, m triage.models, ms triage.model_state, r triage.request, c triage.candidate
 ) RETURNS integer LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -95,10 +97,17 @@ BEGIN
             + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(c.incident_id))
                    THEN r.history_tokens ELSE 0 END;
     END IF;
-    RETURN least(m.max_input_tokens, tokens) + m.max_output_tokens;
+    RETURN least(m.max_input_tokens, tokens);
 END $$;
 
-CREATE TYPE triage.booking AS (incident_id bigint, start_number bigint, starts timestamptz, tokens integer);
+-- What the provider will hold against the minute for a call with that input.
+CREATE FUNCTION triage.expected_charge(m triage.models, r triage.request, input integer) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN m.counting = 'input_and_cap' THEN input + m.max_output_tokens
+            WHEN m.counting = 'uncached_input' AND m.name = ANY (r.cached_by) THEN greatest(1, input - r.system_tokens)
+            ELSE input END;
+
+CREATE TYPE triage.booking AS (incident_id bigint, start_number bigint, starts timestamptz, tokens integer, spending integer);
 
 -- Books starts for up to n incidents, or one canary, as far as the model's pace allows.
 CREATE FUNCTION triage.book(
@@ -108,6 +117,7 @@ CREATE FUNCTION triage.book(
 DECLARE
     c triage.candidate;
     starts timestamptz;
+    input integer;
     tokens integer;
     furthest integer := 0;
 BEGIN
@@ -117,15 +127,16 @@ BEGIN
         UNION ALL SELECT * FROM triage.pick_passed_on(q.name, m.name, n) WHERE work = 'passed_on'
         UNION ALL SELECT NULL, NULL, 0, 0 WHERE work = 'canary'
     LOOP
-        tokens := triage.tokens_to_reserve(q, m, ms, r, c);
+        input := triage.most_input(q, m, ms, r, c);
+        tokens := triage.expected_charge(m, r, input);
         IF triage.token_limit(ms, m) IS NOT NULL THEN
             ms := triage.make_room(ms, m, tokens);
         END IF;
-        blocked := triage.lack_of_quota(m, ms, tokens, at);
+        blocked := triage.lack_of_quota(m, ms, input + m.max_output_tokens, at);
         EXIT WHEN blocked IS NOT NULL;
         starts := greatest(at, triage.next_start(ms));
-        ms := triage.book_start(ms, m, starts, tokens);
-        bookings := bookings || (c.incident_id, ms.starts, starts, tokens)::triage.booking;
+        ms := triage.book_start(ms, m, starts, tokens, input + m.max_output_tokens);
+        bookings := bookings || (c.incident_id, ms.starts, starts, tokens, input + m.max_output_tokens)::triage.booking;
         qs.last_start_number := ms.starts;
         IF c.place > furthest THEN
             furthest := c.place;
@@ -149,7 +160,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION triage.start_leases(
-    q triage.queues, m triage.models, r triage.request, bookings triage.booking[], at timestamptz
+    q triage.queues, m triage.models, r triage.request, bookings triage.booking[], in_flight integer, at timestamptz
 ) RETURNS triage.lease[] LANGUAGE plpgsql AS $$
 DECLARE
     leases triage.lease[];
@@ -158,11 +169,13 @@ BEGIN
         DELETE FROM triage.waiting WHERE incident_id = ANY (ARRAY(SELECT incident_id FROM unnest(bookings))) RETURNING *
     ), leased AS (
         INSERT INTO triage.running (incident_id, tenant, queue, model, worker, batch_id, start_number, started_at,
-            lease_until, reserved_tokens, bytes, attempts, progress, conclusion, refused_by, throttles, turned_away_at)
+            lease_until, reserved_tokens, reserved_spending, load, bytes,
+            attempts, progress, conclusion, refused_by, throttles, turned_away_at)
         SELECT incident_id, t.tenant, q.name, m.name, r.worker, CASE WHEN incident_id IS NOT NULL THEN r.batch END,
-               b.start_number, b.starts, b.starts + triage.lease_length(q), b.tokens, coalesce(t.bytes, 0),
+               b.start_number, b.starts, b.starts + triage.lease_length(q), b.tokens, b.spending,
+               in_flight + b.ordinality, coalesce(t.bytes, 0),
                coalesce(t.attempts, 0), t.progress, t.conclusion, t.refused_by, coalesce(t.throttles, 0), t.turned_away_at
-        FROM unnest(bookings) b LEFT JOIN taken t USING (incident_id)
+        FROM unnest(bookings) WITH ORDINALITY b LEFT JOIN taken t USING (incident_id)
         RETURNING *
     )
     SELECT array_agg((lease, incident_id, model, triage.seconds(started_at - at), bytes, progress)::triage.lease
@@ -202,6 +215,7 @@ DECLARE
     turn record;
     booked record;
     passes_lower boolean := false;
+    passed_tokens float8;
     n integer := 0;
     started integer := 0;
 BEGIN
@@ -219,6 +233,7 @@ BEGIN
             turn := triage.next_turn(ms.wants || triage.want(q, qs, r.worker, at), ms.passed_over, triage.model_room(room));
             n := CASE WHEN turn.queue = q.name THEN least(n, turn.share) ELSE 0 END;
             passes_lower := turn.passes_lower;
+            passed_tokens := turn.passed_tokens;
         END IF;
     END IF;
 
@@ -233,9 +248,9 @@ BEGIN
         IF work <> 'canary' THEN
             r.batch := triage.add_to_batch(q, r, started, at);
         END IF;
-        leases := triage.start_leases(q, m, r, booked.bookings, at);
+        leases := triage.start_leases(q, m, r, booked.bookings, room.in_flight, at);
         r.want := asked - started;
-        ms.passed_over := CASE WHEN passes_lower THEN ms.passed_over + started ELSE 0 END;
+        ms.passed_over := triage.count_passed_over(ms, started, (booked.bookings[1]).tokens, passes_lower, passed_tokens);
         room := triage.measure_room(q, m, ms, at);
         work := triage.find_work(q, qs, m, probe_at, room, takes_due, has_fallback, at);
     END IF;
@@ -243,6 +258,9 @@ BEGIN
         blocked := coalesce(triage.lack_of_room(room), 'priority');
     END IF;
 
+    IF blocked = 'provider' THEN
+        ms.window_bound_at := at;
+    END IF;
     ms.wants := triage.update_wants(ms.wants, q, qs, r.worker, blocked, work <> 'none' AND room.valve > 0, at);
     -- Room that this worker leaves unused goes to whichever queue is next.
     IF triage.model_room(room) > 0 AND coalesce(blocked, 'valve') IN ('valve', 'priority') AND ms.wants - q.name <> '{}'

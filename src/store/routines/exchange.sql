@@ -47,8 +47,6 @@ CREATE FUNCTION triage.serve_model(
     OUT room triage.room, OUT serves boolean, OUT is_out boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    -- A limit that turned a worker away this recently is still what keeps work waiting.
-    recently constant interval := '2 seconds';
     old_h constant triage.health := triage.health_of(q.name, m.name);
     old_ms triage.model_state;
     h triage.health := old_h;
@@ -58,8 +56,8 @@ DECLARE
 BEGIN
     SELECT * INTO STRICT old_ms FROM triage.state_of_model(m.name);
     ms := old_ms;
-    IF triage.window_is_stale(ms, at) THEN
-        ms.learned_window := NULL;
+    IF num_nonnulls(ms.learned_window, ms.learned_rate, ms.queue_window) > 0 THEN
+        ms := triage.drop_stale_lessons(ms, at);
     END IF;
     -- The change may be the cure.
     IF settings_changed THEN
@@ -67,19 +65,27 @@ BEGIN
         ms.probe_at := CASE WHEN ms.probe_at IS NOT NULL THEN at END;
     END IF;
 
-    ms := triage.learn_limits(m, ms, ended, (qs.limited_by = 'provider' AND qs.limited_at > at - recently) IS TRUE, at);
+    ms := triage.learn_limits(q, m, ms, ended, at);
+    -- The timeouts that showed the load to be too high were not their incidents' fault.
+    IF ms.lowered_after > old_ms.lowered_after THEN
+        PERFORM triage.forgive(q.name, m.name, at, at);
+    END IF;
+    IF triage.token_limit(ms, m) IS NOT NULL THEN
+        SELECT coalesce((qs.mean_tokens + avg(charged_tokens)) / 2, avg(charged_tokens), qs.mean_tokens) INTO qs.mean_tokens
+        FROM unnest(ended) WHERE outcome = 'answered' AND (was).incident_id IS NOT NULL;
+    END IF;
     step := triage.settle_health(q, m, ended, batch_failed, at, h, ms);
     h := step.h;
     decided := step.decided;
     serves := m.attended AND triage.probe_at(q, h, step.ms) IS NULL;
-    is_out := triage.stop_reason(q, h, step.ms) IS NOT NULL;
+    is_out := triage.stop_reason(q, h, step.ms) IS NOT NULL OR (NOT m.attended AND cardinality(r.models) > 1);
 
     claimed := triage.claim(q, m, triage.probe_at(q, h, step.ms), takes_due, cardinality(ended), at, r, qs, step.ms);
     r := claimed.r;
     qs := claimed.qs;
     leases := claimed.leases;
     blocked := claimed.blocked;
-    look_at := claimed.look_at;
+    look_at := least(claimed.look_at, CASE WHEN m.held_until > at THEN m.held_until END);
     room := claimed.room;
 
     IF claimed.ms IS DISTINCT FROM old_ms THEN
@@ -88,8 +94,9 @@ BEGIN
     IF h IS DISTINCT FROM old_h THEN
         PERFORM triage.save_health(h);
     END IF;
-    IF serves AND triage.probe_at(q, old_h, old_ms) IS NOT NULL THEN
-        PERFORM triage.wake(name, 'room') FROM triage.queues WHERE model = m.name;
+    -- Work can now come back to it, or has to go to a fallback.
+    IF (triage.probe_at(q, old_h, old_ms) IS NULL) <> (triage.probe_at(q, h, step.ms) IS NULL) THEN
+        PERFORM triage.wake(name, 'room') FROM triage.queues WHERE m.name = ANY (models);
     END IF;
 END $$;
 
@@ -181,9 +188,9 @@ BEGIN
         qs := step.qs;
         decided := decided || step.decided;
         leases := leases || step.leases;
-        blocked := coalesce(step.blocked, blocked);
+        blocked := CASE WHEN takes_due AND step.serves THEN step.blocked ELSE coalesce(step.blocked, blocked) END;
         look_at := least(look_at, step.look_at);
-        takes_due := takes_due AND NOT step.serves;
+        takes_due := takes_due AND (NOT step.serves OR (q.spills AND step.blocked <> 'valve') IS TRUE);
         all_out := all_out AND step.is_out;
     END LOOP;
 

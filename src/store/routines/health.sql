@@ -15,7 +15,9 @@ CREATE FUNCTION triage.after_canary(
     q triage.queues, e triage.ended, at timestamptz, INOUT h triage.health, INOUT ms triage.model_state
 ) LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    next_probe constant timestamptz := greatest(at, (e.was).started_at + q.probe_after);
+    -- Canaries that hang, one after the other, would leave a valve of one nothing for the fallback.
+    next_probe constant timestamptz := CASE WHEN q.concurrency = 1 AND cardinality(q.models) > 1 THEN at + q.probe_after
+                                            ELSE greatest(at, (e.was).started_at + q.probe_after) END;
 BEGIN
     h.failures_in_a_row := 0;
     h.probe_at := NULL;
@@ -25,6 +27,10 @@ BEGIN
             ms.stop_reason := NULL;
             ms.probe_at := NULL;
             ms.recovered_at := at;
+            -- What it throttled while it was failing says nothing of its limits.
+            ms.learned_window := NULL;
+            ms.learned_rate := NULL;
+            ms.next_spaced_at := at;
         END IF;
         RETURN;
     END IF;
@@ -52,11 +58,26 @@ BEGIN
         h.failures_since_answer := h.failures_since_answer + 1;
         h.last_failure := e.cause;
     END IF;
-    IF h.failures_in_a_row >= q.consecutive_failures OR batch_failed OR e.outcome = 'unavailable' THEN
+    IF h.failures_in_a_row >= q.consecutive_failures OR batch_failed OR e.outcome = 'unavailable'
+        OR (e.outcome = 'timeout' AND ms.silent)
+    THEN
         h.probe_at := coalesce(h.probe_at, at);
     END IF;
     RETURN h;
 END $$;
+
+-- Whether a timeout came with no sign of life. A server that is only crowded goes on answering older calls.
+CREATE FUNCTION triage.is_silence(q triage.queues, ms triage.model_state, e triage.ended, at timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN e.outcome = 'timeout' AND ms.proven_at < (e.was).started_at AND NOT triage.is_own_fault(q, ms, e.outcome)
+    AND (ms.last_answered_at > at - q.item_timeout / 4) IS NOT TRUE;
+
+-- Being throttled is no failure, and a queue with one model waits it out. One with a fallback should not wait for a
+-- provider that takes nothing: one that is overloaded call after call, or has refused for longer than any quota lasts.
+CREATE FUNCTION triage.is_shut_out(q triage.queues, ms triage.model_state, e triage.ended, at timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN cardinality(q.models) > 1 AND ms.throttles_in_a_row >= 1
+    AND (e.overloaded OR ms.throttles_in_a_row >= 3 AND (ms.last_answered_at > at - interval '2 minutes') IS NOT TRUE);
 
 -- Draws from a model's calls whether it works. `proven_at` is when the last one that it answered began.
 CREATE FUNCTION triage.judge_health(
@@ -71,9 +92,14 @@ DECLARE
 BEGIN
     only_canaries_pass := false;
     FOREACH e IN ARRAY ended LOOP
-        CONTINUE WHEN (e.was).model <> h.model OR e.outcome IN ('throttled', 'released', 'lease_lost');
+        CONTINUE WHEN (e.was).model <> h.model OR e.outcome IN ('released', 'lease_lost') OR e.crowded
+            OR (e.outcome = 'throttled' AND NOT triage.is_shut_out(q, ms, e, at));
         IF e.outcome = 'answered' THEN
             proven_at := greatest(proven_at, (e.was).started_at);
+            ms.proven_at := greatest(ms.proven_at, proven_at);
+            ms.silent := false;
+        ELSE
+            ms.silent := e.outcome = 'timeout' AND (ms.silent OR triage.is_silence(q, ms, e, at));
         END IF;
         IF (e.was).incident_id IS NULL THEN
             only_canaries_pass := e.outcome = 'answered' AND triage.stop_reason(q, h, ms) IS NULL
@@ -85,6 +111,8 @@ BEGIN
             h.failures_in_a_row := 0;
             h.failures_since_answer := 0;
             h.last_failure := NULL;
+        ELSIF e.outcome = 'throttled' THEN
+            h.probe_at := coalesce(h.probe_at, at);
         ELSIF triage.stop_reason(q, h, ms) IS NULL AND (e.was).started_at >= ms.recovered_at
             AND (e.outcome <> 'too_large' OR e.finished)
         THEN

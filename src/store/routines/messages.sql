@@ -51,6 +51,9 @@ CREATE TYPE triage.report AS (
     retry_after float8,
     advertised_requests integer,
     advertised_tokens bigint,
+    advertised_output bigint,
+    -- It was throttled because the provider is short of capacity, and not for our quota.
+    overloaded boolean,
     -- True when the triage needs no further call.
     finished boolean,
     -- Null keeps what the lease came with.
@@ -77,6 +80,9 @@ CREATE TYPE triage.request AS (
     -- From these a claim works out how many tokens to reserve.
     overhead_tokens integer,
     history_tokens integer,
+    -- The system prompt's share of the overhead, and the models that have it in their cache.
+    system_tokens integer,
+    cached_by text[],
     bytes_per_token integer,
     -- In place of the model's own, for an evaluation.
     max_input_tokens integer,

@@ -77,18 +77,23 @@ BEGIN
     RETURN s;
 END $$;
 
--- Books a call that starts at the given time. Time left unused is not saved up, so there are no bursts.
-CREATE FUNCTION triage.book_start(s triage.model_state, m triage.models, at timestamptz, tokens integer)
+-- What the limit of tokens a minute is being held against.
+CREATE FUNCTION triage.tokens_in_last_minute(s triage.model_state, at timestamptz) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(tokens), 0) FROM unnest(s.minute_tokens) WITH ORDINALITY booked (tokens, place)
+        WHERE s.minute_ends - place + 1 > date_part('epoch', at - '1970-01-01 00:00Z') - 60);
+
+-- Books a call that starts at the given time, with what it may take of the minute and of the day.
+-- Time left unused is not saved up, so there are no bursts.
+CREATE FUNCTION triage.book_start(s triage.model_state, m triage.models, at timestamptz, tokens integer, spending integer)
 RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    -- Starts are spread over this share of a call's time, so that the window can fill before its first call ends.
-    spread constant float8 := 0.8;
     second constant bigint := floor(date_part('epoch', at));
     passed integer;
     covered float8;
 BEGIN
     s.starts := s.starts + 1;
-    s.day_tokens := triage.tokens_on(s, at) + tokens;
+    s.day_tokens := triage.tokens_on(s, at) + spending;
     s.day := greatest(s.day, triage.utc_day(at));
     IF triage.request_limit(s, m) IS NOT NULL THEN
         s.next_request_at := at + triage.even_share(1, triage.request_limit(s, m));
@@ -96,22 +101,29 @@ BEGIN
     IF triage.token_limit(s, m) IS NOT NULL THEN
         covered := least(s.token_credit, tokens);
         s.token_credit := s.token_credit - covered;
-        s.next_tokens_at := at + triage.even_share(tokens - covered, triage.token_limit(s, m));
+        s.next_tokens_at := at + greatest(triage.even_share(tokens - covered, triage.token_limit(s, m)),
+                                          triage.even_share(s.mean_output, s.advertised_output));
         passed := least(triage.booked_seconds(), greatest(0, second - s.minute_ends));
         s.minute_tokens := (array_fill(0::bigint, ARRAY[passed]) || s.minute_tokens)[1:triage.booked_seconds()];
         s.minute_tokens[1] := coalesce(s.minute_tokens[1], 0) + tokens;
         s.minute_ends := greatest(s.minute_ends, second);
     END IF;
-    -- The unknown limit may be on rate as well as on calls at once, so spread the window over a call's time.
-    IF s.learned_window < coalesce(m.concurrency, 'infinity'::float8) THEN
-        s.next_spaced_at := at + make_interval(secs => spread * coalesce(s.mean_latency, 1) / s.learned_window);
+    IF s.learned_rate IS NOT NULL THEN
+        -- After a rest, the starts so far say nothing about the limit.
+        IF at > greatest(s.next_spaced_at, s.paused_until) + make_interval(secs => coalesce(s.mean_latency, 1)) THEN
+            s.stretch_began := at;
+            s.stretch_starts := 0;
+        END IF;
+        s.stretch_starts := s.stretch_starts + 1;
+        s.next_spaced_at := at + make_interval(secs => 1 / s.learned_rate);
     END IF;
     RETURN s;
 END $$;
 
 -- Replaces a reservation by what the provider charged to the minute, and what was spent of the day.
 CREATE FUNCTION triage.settle_tokens(
-    s triage.model_state, m triage.models, started timestamptz, reserved integer, charged integer, spent integer
+    s triage.model_state, m triage.models, started timestamptz, reserved integer, charged integer,
+    reserved_spending integer, spent integer
 ) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     -- Credit is capped at this many calls, or refunds saved up through a quiet hour would come out as one burst.
@@ -125,7 +137,7 @@ BEGIN
         END IF;
     END IF;
     IF s.day = triage.utc_day(started) THEN
-        s.day_tokens := greatest(0, s.day_tokens - reserved + spent);
+        s.day_tokens := greatest(0, s.day_tokens - reserved_spending + spent);
     END IF;
     RETURN s;
 END $$;

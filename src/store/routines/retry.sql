@@ -15,15 +15,16 @@ CREATE TYPE triage.move AS ENUM (
     'await_proof'
 );
 
+-- A failure is `blameless` during an outage, or when our own load caused it.
 CREATE FUNCTION triage.next_move(
     outcome triage.outcome, finished boolean, last_attempt boolean, turned_away_before boolean,
-    during_outage boolean, has_other_model boolean
+    blameless boolean, has_other_model boolean
 ) RETURNS triage.move LANGUAGE sql IMMUTABLE
 RETURN CASE
     WHEN finished THEN 'decide'::triage.move
     WHEN outcome IN ('answered', 'released', 'too_large') THEN 'go_on'
     WHEN outcome = 'throttled' THEN 'wait_for_quota'
-    WHEN during_outage THEN 'go_on'
+    WHEN blameless THEN 'go_on'
     WHEN outcome = 'refused' AND has_other_model THEN 'pass_on'
     -- The canary may pass where this one cannot, as with credit for small prompts only.
     WHEN outcome = 'unavailable' AND turned_away_before THEN 'wait_for_probe'

@@ -42,6 +42,6 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM triage.models m, triage.state_of_model(m.name) ms
-        WHERE m.name = model_name AND m.attended
+        WHERE m.name = model_name AND m.attended AND m.held_until <= now()
           AND triage.stop_reason(q, triage.health_of(q.name, m.name), ms) IS NULL);
 END $$;

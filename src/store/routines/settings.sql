@@ -2,7 +2,7 @@
 -- Each returns the new version, or null if the row has another owner or is not at the expected version.
 
 CREATE FUNCTION triage.put_queue(
-    writer text, queue_name text, expected bigint, new_spec jsonb, new_hold jsonb,
+    writer text, queue_name text, expected bigint, new_spec jsonb, new_hold jsonb, model_refs text[],
     timeout_seconds float8, backoff_seconds float8, max_backoff_seconds float8, probe_seconds float8
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -14,9 +14,10 @@ BEGIN
         RETURN NULL;
     END IF;
     DELETE FROM triage.queues WHERE name = queue_name;
-    INSERT INTO triage.queues (name, owner, spec, hold, model, priority, concurrency, paused_until,
+    INSERT INTO triage.queues (name, owner, spec, hold, models, spills, priority, concurrency, paused_until,
         batch_size, batch_mode, item_timeout, max_attempts, backoff, max_backoff, consecutive_failures, probe_after)
-    VALUES (queue_name, writer, new_spec, new_hold, new_spec #>> '{modelRef,name}', (new_spec -> 'priority')::integer,
+    VALUES (queue_name, writer, new_spec, new_hold, model_refs,
+        new_spec #>> '{fallback,when}' IS NOT DISTINCT FROM 'Busy', (new_spec -> 'priority')::integer,
         (new_spec #> '{valve,concurrency}')::integer,
         CASE WHEN (new_spec #> '{valve,paused}')::boolean THEN 'infinity'
              WHEN new_hold IS NOT NULL THEN coalesce(new_hold ->> 'until', 'infinity')::timestamptz
@@ -34,8 +35,9 @@ BEGIN
     RETURN q.version;
 END $$;
 
-CREATE FUNCTION triage.put_model(writer text, model_ref text, expected bigint, new_spec jsonb, output_cap integer)
-RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION triage.put_model(
+    writer text, model_ref text, expected bigint, new_spec jsonb, output_cap integer, counts triage.counting
+) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     was triage.models;
     m triage.models;
@@ -48,11 +50,11 @@ BEGIN
     END IF;
     DELETE FROM triage.models WHERE name = model_ref;
     INSERT INTO triage.models (name, owner, spec, concurrency, requests_per_minute, tokens_per_minute, tokens_per_day,
-                               max_input_tokens, max_output_tokens)
+                               max_input_tokens, max_output_tokens, counting, hold, held_until)
     VALUES (model_ref, writer, new_spec,
         (new_spec #> '{limits,concurrency}')::integer, (new_spec #> '{limits,requestsPerMinute}')::integer,
         (new_spec #> '{limits,tokensPerMinute}')::bigint, (new_spec #> '{limits,tokensPerDay}')::bigint,
-        (new_spec -> 'maxInputTokens')::integer, output_cap)
+        (new_spec -> 'maxInputTokens')::integer, output_cap, counts, was.hold, coalesce(was.held_until, '-infinity'))
     RETURNING * INTO m;
 
     SELECT * INTO ms FROM triage.state_of_model(model_ref);
@@ -61,13 +63,25 @@ BEGIN
     ELSIF (was.spec -> 'baseUrl', was.spec -> 'model', was.spec -> 'limits')
         IS DISTINCT FROM (new_spec -> 'baseUrl', new_spec -> 'model', new_spec -> 'limits')
     THEN
-        -- What was learned was of another quota. The day's spending still stands.
+        -- What was learned was of another quota. What the minute and the day have spent still stands.
         DELETE FROM triage.model_state WHERE model = model_ref;
-        INSERT INTO triage.model_state (model, version, starts, day, day_tokens, mean_latency, mean_tokens,
-                                        stop_reason, probe_at, recovered_at)
-        VALUES (model_ref, ms.version + 1, ms.starts, ms.day, ms.day_tokens, ms.mean_latency, ms.mean_tokens,
-                ms.stop_reason, ms.probe_at, ms.recovered_at);
+        INSERT INTO triage.model_state (model, version, starts, day, day_tokens, minute_tokens, minute_ends, next_request_at,
+                                        mean_latency, mean_tokens, stop_reason, probe_at, recovered_at)
+        VALUES (model_ref, ms.version + 1, ms.starts, ms.day, ms.day_tokens, ms.minute_tokens, ms.minute_ends,
+                least(ms.next_request_at, now() + coalesce(triage.even_share(1, m.requests_per_minute), '0')),
+                ms.mean_latency, ms.mean_tokens, ms.stop_reason, ms.probe_at, ms.recovered_at);
     END IF;
-    PERFORM triage.wake(name, 'settings') FROM triage.queues WHERE model = model_ref;
+    PERFORM triage.wake(name, 'settings') FROM triage.queues WHERE model_ref = ANY (models);
     RETURN m.version;
+END $$;
+
+-- Places a hold on a model, or lifts it.
+CREATE FUNCTION triage.hold_model(model_ref text, new_hold jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM triage.lock_model(model_ref);
+    UPDATE triage.models
+    SET hold = new_hold,
+        held_until = CASE WHEN new_hold IS NULL THEN '-infinity' ELSE coalesce(new_hold ->> 'until', 'infinity')::timestamptz END
+    WHERE name = model_ref;
+    PERFORM triage.wake(name, 'settings') FROM triage.queues WHERE model_ref = ANY (models);
 END $$;

@@ -17,6 +17,11 @@ CREATE TYPE triage.ended AS (
     retry_after float8,
     advertised_requests integer,
     advertised_tokens bigint,
+    advertised_output bigint,
+    output_tokens integer,
+    overloaded boolean,
+    -- It timed out because we sent too many at once.
+    crowded boolean,
     conclusion jsonb,
     progress jsonb
 );
@@ -35,10 +40,12 @@ BEGIN
                  ELSE o.outcome END AS counts_as
     ), stored AS (
         INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error, calls,
-            input_tokens, output_tokens, started_at, ended_at, purpose, alerts, instructions_hash, prompt, reply)
+            input_tokens, output_tokens, started_at, ended_at, purpose, alerts, instructions_hash, prompt, reply,
+            charged_tokens)
         SELECT lease, (was).incident_id, (was).tenant, q.name, (was).model, (was).worker, (was).batch_id, counts_as,
                error, (latency IS NOT NULL)::integer, coalesce(input_tokens, 0), coalesce(output_tokens, 0),
-               (was).started_at, at, purpose, alerts, decode(instructions_hash, 'base64'), prompt, reply
+               (was).started_at, at, purpose, alerts, decode(instructions_hash, 'base64'), prompt, reply,
+               coalesce(charged_tokens, (was).reserved_tokens)
         FROM deleted
     )
     SELECT array_agg((
@@ -46,17 +53,19 @@ BEGIN
         triage.next_move(
             outcome => counts_as, finished => finished, last_attempt => (was).attempts + 1 >= q.max_attempts,
             turned_away_before => (was).turned_away_at IS NOT NULL, has_other_model => failed.next_model IS NOT NULL,
-            during_outage => triage.is_model_out(q, failed.state) OR (was).started_at < (failed.state).recovered_at),
+            blameless => triage.is_model_out(q, failed.state) OR (was).started_at < (failed.state).recovered_at
+                         OR failed.crowded),
         failed.next_model,
         outcome = 'throttled' AND triage.is_singled_out(was, failed.state),
         CASE outcome WHEN 'throttled' THEN triage.count_throttle(was, failed.state)
                      WHEN 'answered' THEN 0 ELSE (was).throttles END,
-        latency, coalesce(charged_tokens, (was).reserved_tokens), coalesce(spent_tokens, (was).reserved_tokens),
-        retry_after, advertised_requests, advertised_tokens,
+        latency, coalesce(charged_tokens, (was).reserved_tokens), coalesce(spent_tokens, (was).reserved_spending),
+        retry_after, advertised_requests, advertised_tokens, advertised_output, coalesce(output_tokens, 0),
+        overloaded IS TRUE, failed.crowded IS TRUE,
         coalesce(conclusion, (was).conclusion), coalesce(progress, (was).progress)
     )::triage.ended ORDER BY (was).start_number) INTO ended
     FROM deleted LEFT JOIN LATERAL (
-        SELECT s AS state,
+        SELECT s AS state, outcome = 'timeout' AND triage.was_crowded(was, s) AS crowded,
                CASE WHEN outcome = 'refused' THEN triage.untried_model(q, request, (was).refused_by || (was).model) END
                AS next_model
         FROM triage.state_of_model((was).model) s WHERE outcome <> 'answered' OFFSET 0) failed ON true;
@@ -167,46 +176,67 @@ END $$;
 
 -- Settles the tokens of a model's calls, and learns its limits from them.
 CREATE FUNCTION triage.learn_limits(
-    m triage.models, ms triage.model_state, ended triage.ended[], limit_binds boolean, at timestamptz
+    q triage.queues, m triage.models, ms triage.model_state, ended triage.ended[], at timestamptz
 ) RETURNS triage.model_state LANGUAGE plpgsql AS $$
 DECLARE
     e triage.ended;
+    was triage.running;
 BEGIN
     FOREACH e IN ARRAY ended LOOP
-        CONTINUE WHEN (e.was).model <> m.name;
-        ms := triage.settle_tokens(ms, m, (e.was).started_at, (e.was).reserved_tokens, e.charged_tokens, e.spent_tokens);
-        IF num_nonnulls(e.advertised_requests, e.advertised_tokens, ms.advertised_at) > 0 THEN
-            ms := triage.learn_from_headers(ms, at, e.advertised_requests, e.advertised_tokens, e.outcome = 'answered');
+        was := e.was;
+        CONTINUE WHEN was.model <> m.name;
+        ms := triage.settle_tokens(
+            ms, m, was.started_at, was.reserved_tokens, e.charged_tokens, was.reserved_spending, e.spent_tokens);
+        IF num_nonnulls(e.advertised_requests, e.advertised_tokens, ms.advertised_at, ms.advertised_requests_at) > 0 THEN
+            ms := triage.learn_from_headers(
+                ms, at, e.advertised_requests, e.advertised_tokens, e.advertised_output, e.outcome = 'answered');
         END IF;
-        IF e.outcome = 'answered' AND (e.was).incident_id IS NOT NULL THEN
-            ms := triage.learn_from_answer(ms, at, e.latency, e.charged_tokens, limit_binds);
+        IF e.outcome IN ('answered', 'timeout') AND was.incident_id IS NOT NULL AND e.latency IS NOT NULL THEN
+            IF e.outcome = 'answered' THEN
+                ms := triage.learn_from_answer(ms, at, was.started_at, was.load, e.latency, e.charged_tokens, e.output_tokens);
+            END IF;
+            ms := triage.learn_from_latency(
+                ms, at, was, e.latency, e.latency / triage.seconds(q.item_timeout), e.outcome = 'timeout');
         ELSIF e.outcome = 'throttled' THEN
-            IF NOT e.singled_out THEN
-                ms := triage.learn_from_throttle(ms, at, (e.was).start_number, (
+            IF e.singled_out THEN
+                ms.last_throttled_start := greatest(ms.last_throttled_start, was.start_number);
+                ms.last_throttled_at := at;
+            ELSE
+                ms := triage.learn_from_throttle(ms, at, was.started_at, was.start_number, was.load, (
                     SELECT count(*)::integer FROM triage.running r
                     WHERE r.lease_until > at AND r.model = m.name AND r.started_at <= at), e.retry_after);
             END IF;
-            ms.last_throttled_incident := (e.was).incident_id;
-            ms.last_throttled_at := at;
+            ms.last_throttled_incident := was.incident_id;
         END IF;
     END LOOP;
     RETURN ms;
 END $$;
 
--- Keeps the queue's totals, and its rate as a count that fades with a time constant of one minute.
+-- Keeps the queue's total, and marks of it from which the present rate is read.
 CREATE FUNCTION triage.count_verdicts(qs triage.queue_state, verdicts integer, at timestamptz)
 RETURNS triage.queue_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    -- After a longer rest, the rate starts afresh.
-    spell constant interval := '5 minutes';
+    -- So the rate is that of the last ten seconds, or of the last ten verdicts if they took longer.
+    marks constant integer := 11;
+    apart constant interval := '1 second';
+    last constant timestamptz := qs.marks_at[cardinality(qs.marks_at)];
+    first_kept constant integer := CASE WHEN at - last > triage.rate_lasts() THEN marks + 1
+                                        ELSE greatest(1, cardinality(qs.marks_at) - marks + 2) END;
 BEGIN
-    IF qs.recent_at IS NULL OR at - qs.recent_at > spell THEN
-        qs.recent_since := at;
-        qs.recent_verdicts := 0;
-    ELSE
-        qs.recent_verdicts := qs.recent_verdicts * exp(triage.seconds(qs.recent_at - at) / 60) + verdicts;
-    END IF;
-    qs.recent_at := at;
     qs.verdicts_total := qs.verdicts_total + verdicts;
+    IF (at - last < apart) IS NOT TRUE THEN
+        qs.marks_at := qs.marks_at[first_kept:] || at;
+        qs.marks_total := qs.marks_total[first_kept:] || qs.verdicts_total;
+    END IF;
     RETURN qs;
 END $$;
+
+-- After a longer rest, the rate starts afresh.
+CREATE FUNCTION triage.rate_lasts() RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN interval '5 minutes';
+
+CREATE FUNCTION triage.verdicts_per_minute(qs triage.queue_state, at timestamptz) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN at - qs.marks_at[cardinality(qs.marks_at)] < triage.rate_lasts()
+            THEN 60 * (qs.verdicts_total - qs.marks_total[1]) / greatest(1, triage.seconds(at - qs.marks_at[1])) ELSE 0 END;

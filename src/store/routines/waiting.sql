@@ -51,8 +51,10 @@ RETURN (SELECT least(coalesce(sum(octet_length(payload)), 0), 1e9) FROM triage.a
 
 -- Sends decided incidents round again, and returns how many. One that waits or runs is left alone.
 -- So is an oversized alert's: only a part was kept, and a model must not clear it on that.
-CREATE FUNCTION triage.triage_again(ids bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+-- Old work must not keep new work waiting: it goes to its queue's backlog queue, and there behind whatever arrives.
+CREATE FUNCTION triage.triage_again(ids bigint[], is_old_work boolean) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
+    behind_all constant interval := '100 years';
     queues text[];
     sent bigint;
 BEGIN
@@ -60,14 +62,19 @@ BEGIN
     PERFORM FROM triage.incidents WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE;
     WITH added AS (
         INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)
-        SELECT i.id, i.queue, i.tenant, triage.rank(clock_timestamp(), i.severity),
+        SELECT i.id, coalesce(backlog.name, i.queue), i.tenant,
+               triage.rank(clock_timestamp() + behind_all * is_old_work::integer, i.severity),
                triage.first_state(i.tenant), clock_timestamp(), triage.evidence_bytes(i.id)
         FROM triage.incidents i
+        LEFT JOIN triage.queues own ON own.name = i.queue AND is_old_work
+        LEFT JOIN triage.queues backlog ON backlog.name = own.spec #>> '{backlog,queue}' AND backlog.attended
         WHERE i.id = ANY (ids)
           AND NOT EXISTS (SELECT FROM triage.waiting w WHERE w.incident_id = i.id)
           AND NOT EXISTS (SELECT FROM triage.running r WHERE r.incident_id = i.id)
           AND NOT EXISTS (SELECT FROM triage.verdict_log v WHERE v.incident_id = i.id AND v.reason = 'oversized')
-        RETURNING queue
+        RETURNING incident_id, queue
+    ), moved AS (
+        UPDATE triage.incidents i SET queue = a.queue FROM added a WHERE i.id = a.incident_id AND i.queue <> a.queue
     )
     SELECT array_agg(DISTINCT queue), count(*) INTO queues, sent FROM added;
     PERFORM triage.wake(queue, 'work') FROM unnest(queues) queue;

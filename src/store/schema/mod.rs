@@ -25,6 +25,7 @@ const ROUTINES: &[(&str, &str)] = routines![
     "waiting",
     "pacing",
     "learning",
+    "queueing",
     "sharing",
     "service",
     "messages",

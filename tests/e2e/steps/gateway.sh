@@ -32,6 +32,9 @@ the_command_line_works_through_kubectl_exec() {
   decided piped 1
   check grep -q piped <<<"$("${triage[@]}" verdicts --tenant piped </dev/null)"
   check grep -q default <<<"$("${triage[@]}" status </dev/null)"
+  "${triage[@]}" pause default --reason exec --yes </dev/null
+  check is exec kubectl get triagequeue/default -o jsonpath='{.status.hold.reason}'
+  "${triage[@]}" resume default </dev/null
 }
 
 a_valve_turned_in_the_console_shows_in_kubectl() {

@@ -30,12 +30,18 @@ roles_grant_what_their_names_say() {
   refute kubectl auth can-i get secrets --as "system:serviceaccount:$namespace:triage-operator"
 }
 
+has_stopped_taking_work() {
+  [[ $(kubectl logs deployment/default-worker) == *"the chart has been uninstalled"* ]]
+}
+
 uninstalling_keeps_the_data_and_kustomize_takes_over() {
   local before
-  before=$(sql 'SELECT count(*) FROM triage.verdicts')
   helm uninstall triage
   eventually is 0 count_pods "$(role operator)"
-  check kubectl get triagequeue/default
+  refresh_secrets
+  enqueue uninstalled 1
+  eventually has_stopped_taking_work
+  before=$(sql 'SELECT count(*) FROM triage.verdicts')
   check kubectl delete triagequeues,triagemodels --all --timeout "${patience}s"
   eventually is 0 count_pods "$(role worker)"
   check is "$before" sql 'SELECT count(*) FROM triage.verdicts'

@@ -38,7 +38,8 @@ async fn play(rig: &Rig, provider: impl Fn(&Lease) -> Outcome) -> QueueSample {
                 .collect();
         }
         let sample = sample(rig).await;
-        (sample.stop_reason.is_some() || sample.waiting + sample.in_flight == 0).then_some(sample)
+        (sample.models[0].stop_reason.is_some() || sample.waiting + sample.in_flight == 0)
+            .then_some(sample)
     })
     .await
 }
@@ -99,7 +100,7 @@ async fn an_incident_that_is_always_throttled_ends_and_leaves_the_limit_alone() 
             .await,
         1
     );
-    let lessons = "triage.model_state WHERE last_throttled_start = 1 AND window_in_doubt";
+    let lessons = "triage.model_state WHERE window_holds = 0 AND learned_rate IS NULL";
     assert_eq!(rig.db.count(lessons).await, 1);
 }
 

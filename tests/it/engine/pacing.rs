@@ -1,6 +1,7 @@
 //! Seeded property tests of the pacer and the learned limit, which are SQL functions with no clock.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand_distr::LogNormal;
 
 use super::hand::rig;
 
@@ -16,10 +17,10 @@ BEGIN
     FOR n IN 1..cardinality(gaps) LOOP
         s := triage.make_room(s, m, reserved[n]);
         at := greatest(at + make_interval(secs => gaps[n]), triage.next_start(s));
-        s := triage.book_start(s, m, at, reserved[n]);
+        s := triage.book_start(s, m, at, reserved[n], 0);
         starts := starts || date_part('epoch', at);
         IF n > lag THEN
-            s := triage.settle_tokens(s, m, to_timestamp(starts[n - lag]), reserved[n - lag], charged[n - lag], 0);
+            s := triage.settle_tokens(s, m, to_timestamp(starts[n - lag]), reserved[n - lag], charged[n - lag], 0, 0);
         END IF;
     END LOOP;
     RETURN starts;
@@ -89,22 +90,26 @@ async fn no_minute_exceeds_a_limit_and_a_busy_one_is_nearly_full() {
 }
 
 const LEARN: &str = "
-CREATE FUNCTION learn(answered boolean[], binds boolean[], in_flight integer[], hint float8)
-RETURNS TABLE (learned float8, pause float8) LANGUAGE plpgsql AS $$
+CREATE FUNCTION learn(answered boolean[], binds boolean[], load integer[], hint float8)
+RETURNS TABLE (learned float8, rate float8, pause float8) LANGUAGE plpgsql AS $$
 DECLARE
     s triage.model_state := (SELECT s FROM triage.model_state s);
+    at timestamptz;
 BEGIN
     FOR n IN 1..cardinality(answered) LOOP
-        s := CASE WHEN answered[n] THEN triage.learn_from_answer(s, to_timestamp(n), 1, 100, binds[n])
-                  ELSE triage.learn_from_throttle(s, to_timestamp(n), n, in_flight[n], hint) END;
+        at := to_timestamp(n);
+        s.window_bound_at := CASE WHEN binds[n] THEN at END;
+        s := CASE WHEN answered[n] THEN triage.learn_from_answer(s, at, at, load[n], 1, 100, 10)
+                  ELSE triage.learn_from_throttle(s, at, at, n, load[n], load[n] - 1, hint) END;
         learned := coalesce(s.learned_window, 'infinity');
+        rate := coalesce(s.learned_rate, 'infinity');
         pause := greatest(0, date_part('epoch', s.paused_until) - n);
         RETURN NEXT;
     END LOOP;
 END $$";
 
 #[tokio::test]
-async fn the_learned_limit_falls_only_on_refusals_and_rises_only_while_it_binds() {
+async fn learned_limits_fall_only_on_refusals_and_rise_only_while_they_bind() {
     let rig = rig(3, 100).await;
     rig.db.execute(LEARN).await;
     for seed in 0..40 {
@@ -112,32 +117,87 @@ async fn the_learned_limit_falls_only_on_refusals_and_rises_only_while_it_binds(
         let share = dice.random_range(0.0..1.0);
         let answered: Vec<bool> = (0..300).map(|_| dice.random_bool(share)).collect();
         let binds: Vec<bool> = (0..300).map(|_| dice.random()).collect();
-        let in_flight: Vec<i32> = (0..300).map(|_| dice.random_range(0..64)).collect();
+        let load: Vec<i32> = (0..300).map(|_| dice.random_range(1..64)).collect();
         let hint = dice
             .random_bool(0.5)
             .then(|| dice.random_range(0.1..100_000.0));
-        let learn = sqlx::query_as("SELECT * FROM learn($1, $2, $3, $4)")
-            .bind(&answered)
-            .bind(&binds)
-            .bind(&in_flight);
-        let steps: Vec<(f64, f64)> = learn
-            .bind(hint)
-            .fetch_all(rig.db.store.pool())
-            .await
-            .unwrap();
+        let learn = sqlx::query_as("SELECT * FROM learn($1, $2, $3, $4)");
+        let learn = learn.bind(&answered).bind(&binds).bind(&load).bind(hint);
+        let steps: Vec<(f64, f64, f64)> = learn.fetch_all(rig.db.store.pool()).await.unwrap();
 
         for n in 1..300 {
-            let ((before, paused_before), (after, paused)) = (steps[n - 1], steps[n]);
-            assert!(after >= 1.0 && paused <= 60.0, "seed {seed}");
-            let as_it_should = match (answered[n], binds[n]) {
-                (true, true) => after >= before,
-                (true, false) => after == before,
-                (false, _) => after <= before,
-            };
-            assert!(as_it_should, "seed {seed}, step {n}: {before} to {after}");
+            let ((window_before, rate_before, paused_before), (window, rate, paused)) =
+                (steps[n - 1], steps[n]);
             assert!(
-                paused <= paused_before || !(answered[n] || answered[n - 1]),
-                "seed {seed}: paused by one refusal"
+                window >= 1.0 && rate >= 1.0 / 60.0 && paused <= 60.0,
+                "seed {seed}"
+            );
+            let as_it_should = match (answered[n], binds[n]) {
+                (true, true) => window >= window_before && rate >= rate_before,
+                (true, false) => (window, rate) == (window_before, rate_before),
+                // A window gives way to a pace once that is shown to be the limit.
+                (false, _) => rate <= rate_before && (window <= window_before || rate.is_finite()),
+            };
+            assert!(
+                as_it_should,
+                "seed {seed}, step {n}: {:?}",
+                &steps[n - 1..=n]
+            );
+            assert!(paused <= paused_before || !answered[n], "seed {seed}");
+        }
+    }
+}
+
+/// Rounds of calls to a server whose latency is `noise`, times the wait for `room`. Returns each round's window.
+const ROUNDS: &str = "
+CREATE FUNCTION rounds(noise float8[], room integer, timeout float8) RETURNS integer[] LANGUAGE plpgsql AS $$
+DECLARE
+    s triage.model_state := (SELECT s FROM triage.model_state s);
+    was triage.running;
+    latency float8;
+    windows integer[];
+BEGIN
+    FOR n IN 1..cardinality(noise) LOOP
+        s.starts := n;
+        was.start_number := n;
+        was.load := least(n, 64, floor(s.queue_window));
+        latency := least(timeout, noise[n] + greatest(0, was.load::float8 / room - 1));
+        s := triage.learn_from_latency(s, now(), was, latency, latency / timeout, latency >= timeout);
+        windows := windows || least(64, floor(s.queue_window))::integer;
+    END LOOP;
+    RETURN windows;
+END $$";
+
+#[tokio::test]
+async fn only_latency_that_follows_load_lowers_the_window() {
+    let rig = rig(3, 100).await;
+    rig.db.execute(ROUNDS).await;
+    let windows = async |seed, median: f64, spread: f64, room: i32| -> Vec<i32> {
+        let noise =
+            StdRng::seed_from_u64(seed).sample_iter(LogNormal::new(median.ln(), spread).unwrap());
+        let query =
+            sqlx::query_scalar("SELECT rounds($1, $2, 3.5)").bind(Vec::from_iter(noise.take(1000)));
+        query
+            .bind(room)
+            .fetch_one(rig.db.store.pool())
+            .await
+            .unwrap()
+    };
+    for seed in 0..10 {
+        for (median, spread) in [(2.5, 0.1), (1.0, 0.8), (3.0, 0.3)] {
+            let healthy = windows(seed, median, spread, 1000).await;
+            assert_eq!(
+                healthy.iter().min(),
+                Some(&64),
+                "seed {seed}, {median}, {spread}"
+            );
+        }
+        for room in [1, 4, 16] {
+            let settled = &windows(seed, 1.0, 0.2, room).await[200..];
+            let fits = |window: &i32| (room..=room * 7 / 2).contains(window);
+            assert!(
+                settled.iter().all(fits),
+                "seed {seed}, room {room}: {settled:?}"
             );
         }
     }

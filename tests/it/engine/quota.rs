@@ -1,6 +1,8 @@
 //! What is reserved against a model's limits, and when a learned one is forgotten.
 
 use serde_json::json;
+use triage_operator::api::Dialect;
+use triage_operator::simulator::provider::Behaviour;
 use triage_operator::store::{ModelSample, Obstacle, Outcome, Report};
 
 use super::hand::{Hand, answered, ended, rig};
@@ -26,7 +28,9 @@ async fn a_stray_refusal_is_soon_outgrown_and_an_idle_window_is_dropped() {
         rig.db.count("triage.verdicts").await >= 50
     })
     .await;
-    assert!(model(&rig).await.learned_concurrency >= Some(16));
+    assert_eq!(model(&rig).await.learned_concurrency, None);
+    hand.exchange(&[ended(&leases[0], Outcome::Throttled)], 0).await;
+    assert!(model(&rig).await.learned_concurrency.is_some());
 
     let night = "UPDATE triage.model_state
                  SET last_throttled_at = now() - interval '6 minutes', window_bound_at = now() - interval '6 minutes'";
@@ -47,7 +51,8 @@ async fn a_limit_that_answers_no_longer_state_is_dropped() {
     };
     hand.exchange(&[stating, leases[1].clone()], 0).await;
     assert_eq!(model(&rig).await.requests_per_minute, Some(30));
-    let later = "UPDATE triage.model_state SET advertised_at = now() - interval '6 minutes'";
+    let later =
+        "UPDATE triage.model_state SET advertised_requests_at = now() - interval '6 minutes'";
     rig.db.execute(later).await;
     hand.exchange(&leases[2..], 0).await;
     assert_eq!(model(&rig).await.requests_per_minute, None);
@@ -106,4 +111,103 @@ async fn a_backlog_leaves_part_of_the_daily_cap_to_live_work() {
         leases = live.exchange(&answered(&leases), 1).await.leases;
         assert_eq!(leases.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn editing_a_limit_keeps_what_the_minute_has_spent() {
+    let mut rig = rig(3, 100).await;
+    rig.change_model(|model| model.limits.tokens_per_minute = Some(3000))
+        .await;
+    rig.db.enqueue("default", "a", 2).await;
+    let hand = Hand::new(&rig, "default", "w");
+    assert_eq!(hand.claim(2).await.len(), 1);
+    let spent = model(&rig).await.tokens_in_last_minute;
+    assert!(spent >= 2048, "the output cap counts: {spent}");
+
+    rig.change_model(|model| model.limits.tokens_per_minute = Some(3001))
+        .await;
+    let hand = Hand::new(&rig, "default", "w");
+    assert_eq!(hand.exchange(&[], 1).await.blocked, Some(Obstacle::Tokens));
+    assert_eq!(model(&rig).await.tokens_in_last_minute, spent);
+}
+
+#[tokio::test]
+async fn each_provider_is_charged_as_it_counts() {
+    for (api, path) in [
+        (Dialect::OpenAI, ""),
+        (Dialect::OpenAI, "beta/openai"),
+        (Dialect::Anthropic, ""),
+    ] {
+        let mut rig = rig(1, 1).await;
+        rig.change_model(|model| {
+            (model.api, model.limits.tokens_per_minute) = (api, Some(10_000_000));
+            model.base_url += path;
+        })
+        .await;
+        rig.queue("default", |spec| {
+            spec.prompt.instructions = "Backups run at night. ".repeat(300)
+        })
+        .await;
+        rig.db.enqueue("default", "a", 4).await;
+        let _worker = rig.workers("default", 1, 1);
+        rig.until_drained().await;
+        let (ours, theirs) = (model(&rig).await, rig.provider.stats().charged_tokens);
+        assert_eq!(
+            ours.tokens_in_last_minute.unsigned_abs(),
+            theirs,
+            "{api} {path}"
+        );
+        let spent: i64 = rig
+            .db
+            .scalar("SELECT sum(input_tokens + output_tokens) FROM triage.calls")
+            .await;
+        assert_eq!(ours.tokens_today, spent, "{api} {path}");
+    }
+}
+
+#[tokio::test]
+async fn azures_header_lowers_a_declared_limit_only_with_a_throttled_call() {
+    let stating = |requests| Behaviour {
+        requests: Some(requests),
+        advertise: true,
+        ..Behaviour::default()
+    };
+    let mut rig = rig(1, 1).await;
+    rig.provider.set(stating(100));
+    rig.change_model(|model| {
+        (model.api, model.limits.requests_per_minute) = (Dialect::AzureOpenAI, Some(60_000))
+    })
+    .await;
+    rig.db.enqueue("default", "a", 3).await;
+    let _worker = rig.workers("default", 1, 1);
+    rig.until_drained().await;
+    assert_eq!(model(&rig).await.requests_per_minute, Some(60_000));
+
+    rig.provider.set(stating(2));
+    rig.db.enqueue("default", "b", 8).await;
+    until("it is borne out", async || {
+        model(&rig).await.requests_per_minute == Some(120)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn old_work_that_is_sent_round_again_keeps_no_new_incident_waiting() {
+    let rig = rig(50, 50).await;
+    let old = rig.db.enqueue("default", "a", 20).await;
+    let hand = Hand::new(&rig, "default", "w");
+    hand.exchange(&answered(&hand.claim(20).await), 0).await;
+    rig.db.store.send_round_again(&old[..10]).await.unwrap();
+    let new = rig
+        .db
+        .enqueue_payload("a", json!({"severity": "info"}))
+        .await;
+    assert_eq!(hand.claim(1).await[0].incident_id, Some(new));
+
+    rig.queue("backlog", |_| {}).await;
+    let backlog = serde_json::from_value(json!({"queue": "backlog"})).unwrap();
+    rig.queue("default", |spec| spec.backlog = backlog).await;
+    rig.db.store.send_round_again(&old[10..]).await.unwrap();
+    let moved = "triage.waiting w JOIN triage.incidents i ON id = incident_id WHERE (w.queue, i.queue) = ('backlog', 'backlog')";
+    assert_eq!(rig.db.count(moved).await, 10);
 }

@@ -73,7 +73,7 @@ async fn each_known_reply_has_the_right_outcome() {
             "{name}"
         );
         assert_eq!(
-            sample(&rig).await.model.unwrap().requests_per_minute,
+            sample(&rig).await.models[0].requests_per_minute,
             None,
             "{name}"
         );
@@ -172,7 +172,7 @@ async fn a_reply_is_kept_with_its_incident_and_nowhere_else() {
         .spawn()
         .unwrap();
     until("it stops", async || {
-        sample(&rig).await.stop_reason.is_some()
+        sample(&rig).await.models[0].stop_reason.is_some()
     })
     .await;
     let status = sample(&rig).await.explain();

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod crds;
+mod fallback;
 mod outages;
 mod reconciling;
 mod scaling;

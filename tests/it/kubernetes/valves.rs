@@ -141,14 +141,40 @@ async fn quick_pauses_and_resumes_across_restarts_end_as_last_asked() {
 
     operator.terminate().await;
     // A hold that runs out unseen leaves status as it would be afterwards, which confirms nothing.
+    let pause = "pause live --reason drill --yes --for 1s --timeout 2s";
+    let said = cluster.triage(pause).await.unwrap();
+    assert!(
+        said.contains("no operator") && said.contains("scaled to zero"),
+        "{said}"
+    );
+    assert_eq!(cluster.replicas("live").await, 0);
+
     let unconfirmed = cluster
-        .triage("pause live --reason drill --yes --for 1s --timeout 2s")
+        .triage("valve live 9 --timeout 1s")
         .await
         .unwrap_err();
     assert!(
         unconfirmed.contains("NOT in force on live: no operator"),
         "{unconfirmed}"
     );
+}
+
+#[tokio::test]
+async fn a_hold_does_not_replace_someone_elses_longer_one() {
+    let (cluster, _operator) = Cluster::serving(json!({})).await;
+    let mut object = queue("live", json!({}));
+    object["metadata"]["annotations"] = json!({Hold::ANNOTATION: "until the audit ends"});
+    cluster.apply::<TriageQueue>(object).await;
+    cluster.await_condition("live", "Paused", "Held").await;
+    let said = cluster
+        .triage("pause live --reason drill --yes --for 1s")
+        .await
+        .unwrap();
+    assert!(
+        said.contains("keeps the longer hold of an annotation"),
+        "{said}"
+    );
+    assert_eq!(cluster.status("live").await.hold.unwrap().until, None);
 }
 
 #[tokio::test]
@@ -237,6 +263,17 @@ async fn with_a_database_the_commands_turn_local_queues_and_refuse_an_operators(
     assert!(!is_paused(&db, "local").await);
     assert!(
         run(&["valve", "remote", "7"])
+            .unwrap_err()
+            .contains("--namespace soc")
+    );
+
+    // With no operator, as after an uninstall, a pause still works.
+    run(&["pause", "remote", "--reason", "stop", "--yes"]).unwrap();
+    assert!(is_paused(&db, "remote").await);
+    let sample = db.store.sample_queue("remote").await.unwrap().unwrap();
+    db.store.record_history(&[(&sample, 1)]).await.unwrap();
+    assert!(
+        run(&["resume", "remote"])
             .unwrap_err()
             .contains("--namespace soc")
     );

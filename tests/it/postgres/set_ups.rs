@@ -76,7 +76,7 @@ async fn an_exchange_that_keeps_failing_shows_in_status_and_books_nothing() {
     until("it shows", async || sample().await.state() == "Failing").await;
     let failing = sample().await;
     assert!(failing.explain().contains("a policy forbids it"));
-    assert_eq!(failing.model.unwrap().tokens_today, 0);
+    assert_eq!(failing.models[0].tokens_today, 0);
 
     rig.db
         .execute("DROP TRIGGER forbid ON triage.running")

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use database::{Server, TestDb};
 pub use process::{Process, triage};
 pub use relay::Relay;
-pub use rig::{Rig, recorded};
+pub use rig::{Rig, at_once, recorded, to_spare};
 
 /// Waits until `probe` gives a value. The limit is only there to end a test that has failed.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

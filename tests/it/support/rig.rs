@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
+use serde_json::json;
 use tokio::process::Command;
 use triage_operator::{
-    api::{TriageModelSpec, TriageQueueSpec},
+    api::{Fallback, FallbackWhen, Limits, ModelRef, TriageModelSpec, TriageQueueSpec},
     simulator::provider::{Behaviour, Simulator},
 };
 
@@ -19,6 +20,8 @@ pub struct Rig {
     pub provider: Simulator,
     /// As applied under the name `main`.
     pub model: TriageModelSpec,
+    /// The provider of the model `spare`, which workers can call too.
+    pub spare: Option<Simulator>,
 }
 
 impl Rig {
@@ -31,7 +34,24 @@ impl Rig {
             db,
             provider,
             model,
+            spare: None,
         }
+    }
+
+    /// Applies the model `spare`, with a provider of its own.
+    pub async fn add_spare(&mut self, behaviour: Behaviour, limits: Limits) {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let provider = Simulator::start(behaviour, address).await.unwrap();
+        let model = TriageModelSpec {
+            limits,
+            ..TriageModelSpec::new(&provider.base_url(), "spare-simulator")
+        };
+        self.db.put_model("spare", &model).await;
+        self.spare = Some(provider);
+    }
+
+    pub fn spare(&self) -> &Simulator {
+        self.spare.as_ref().expect("a spare was added")
     }
 
     pub async fn change_model(&mut self, change: impl FnOnce(&mut TriageModelSpec)) {
@@ -47,7 +67,20 @@ impl Rig {
         self.db.put_queue(name, &spec).await;
     }
 
+    pub fn spare_flag(&self, key: Option<&std::path::Path>) -> String {
+        let url = self.spare().base_url();
+        let address =
+            json!({"name": "spare", "baseUrl": url, "model": "spare-simulator", "apiKeyFile": key});
+        format!("--fallback={address}")
+    }
+
     pub fn worker_command(&self, queue: &str, slots: u32) -> Command {
+        let mut command = self.command_for_main(queue, slots);
+        command.args(self.spare.as_ref().map(|_| self.spare_flag(None)));
+        command
+    }
+
+    pub fn command_for_main(&self, queue: &str, slots: u32) -> Command {
         let mut command = triage(&["worker", "--queue", queue, "--model-name", "main"]);
         command
             .args([
@@ -127,5 +160,19 @@ pub fn recorded(latency: Duration) -> Behaviour {
         latency,
         record: true,
         ..Behaviour::default()
+    }
+}
+
+pub fn to_spare(when: FallbackWhen) -> Option<Fallback> {
+    let model_refs = vec![ModelRef {
+        name: "spare".into(),
+    }];
+    Some(Fallback { model_refs, when })
+}
+
+pub fn at_once(calls: u32) -> Limits {
+    Limits {
+        concurrency: Some(calls),
+        ..Limits::default()
     }
 }

@@ -22,7 +22,7 @@ export function queueCard(context, queue, charts) {
       ["In flight / valve", [`${queue.in_flight} / ${queue.valve}`, bar([queue.in_flight], queue.valve)]],
       ["Replicas", number(queue.replicas)],
       ["Rate", [number(queue.rate_per_minute), h("small", {}, " /min")]],
-      ["Time to drain", duration(draining ? queue.drain_seconds : null)],
+      ["Time to drain", queue.growing ? "growing" : duration(draining ? queue.drain_seconds : null)],
     ]),
     limit(queue),
     charts);

@@ -13,7 +13,7 @@ const MEASURES = [
 export function quotaUse(models) {
   if (models.length === 0) return empty("No models", "Apply the TriageModel that the queues name.");
   return models.map((model) => h("div", { class: "table quota", "data-key": model.name }, h("table", {},
-    h("caption", {}, h("strong", {}, model.name), " ", muted(model.model, " · ", spending(model))),
+    h("caption", {}, h("strong", {}, model.name), " ", muted(model.model, " · ", spending(model), model.outage && ` · Out: ${model.outage}`)),
     h("thead", {}, h("tr", {}, h("th", { scope: "col" }, "Queue"), MEASURES.map(([title]) => h("th", { scope: "col", class: "number" }, title)))),
     h("tbody", {}, model.queues.map((use, index) => h("tr", {},
       h("td", { class: "main" }, h("span", { class: `swatch ${seriesClass(index)}` }), use.queue),

@@ -6,7 +6,7 @@ import { canOperate } from "../../lib/session.js";
 import { badge } from "../../ui/badges.js";
 import { openDialog } from "../../ui/dialog.js";
 import { notify } from "../../ui/notice.js";
-import { button, callout, empty, field, muted, select, stats } from "../../ui/parts.js";
+import { callout, button, callout, empty, field, muted, select, stats } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 
 const BUSIEST_SHOWN = 12;
@@ -79,10 +79,10 @@ function askToConnect(context, { name: tenant }, queues) {
 }
 
 /** @param {ConnectPreview} preview */
-function expectation({ incidents, tokens, hours, call_seconds_measured }) {
-  return stats([
+function expectation({ incidents, tokens, hours, call_seconds_measured, warning }) {
+  return [stats([
     ["Incidents", number(incidents)],
     ["Tokens", `≈ ${compact(tokens)}`],
     [call_seconds_measured ? "Time" : "Time, at a typical pace", hours === null ? "unknown" : `≈ ${duration(hours * 3600)}`],
-  ]);
+  ]), warning && callout("warning", warning)];
 }
