@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use cluster::{Cluster, manifest, model};
 use serde_json::json;
-use triage_operator::api::{TriageModel, TriageQueue};
+use triage_operator::api::{TriageModel, TriageQueue, TriageTenant};
 
 use crate::{
     report::Row,
@@ -87,6 +87,7 @@ pub async fn run() -> Vec<Row> {
         met,
     };
     vec![
+        with_tenants(&server).await,
         row(
             "peak memory",
             memory.map_or("unknown".into(), |mib| format!("{mib:.0} MiB")),
@@ -106,4 +107,51 @@ pub async fn run() -> Vec<Row> {
             Some(slowest < Duration::from_secs(1)),
         ),
     ]
+}
+
+async fn with_tenants(server: &Server) -> Row {
+    const TENANTS: usize = 1000;
+    let cluster = Cluster::on(server.database().await).await;
+    let operator = cluster.operator();
+    cluster.apply_live(json!({})).await;
+    for index in 0..TENANTS {
+        let token = json!({"name": "siem", "sha256": format!("{index:064x}"), "roles": ["ingest"]});
+        let spec = json!({"note": "Our scanner is 10.0.0.5. ".repeat(40), "budget": {"tokensPerDay": 2_000_000}, "tokens": [token]});
+        cluster
+            .apply::<TriageTenant>(manifest::<TriageTenant>(&format!("t-{index}"), spec))
+            .await;
+    }
+    for index in 0..TENANTS {
+        until("it is active", async || {
+            let tenant = cluster
+                .api::<TriageTenant>()
+                .get(&format!("t-{index}"))
+                .await
+                .unwrap();
+            tenant.status.unwrap().state.as_deref() == Some("Active")
+        })
+        .await;
+    }
+    // Every status is then due to be written.
+    cluster
+        .db
+        .execute("SELECT triage.enqueue('live', name, 'a', '{}') FROM triage.tenants")
+        .await;
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    cluster.kubectl("delete tt t-0", "").await.unwrap();
+    let deleted = Instant::now();
+    until("its token is gone", async || {
+        cluster.db.count("triage.tenant_tokens").await < TENANTS as i64
+    })
+    .await;
+    let (took, memory) = (
+        deleted.elapsed(),
+        operator.peak_memory().unwrap_or(f64::NAN),
+    );
+    Row::judged(
+        "Operator, 1,000 TriageTenants",
+        format!("{memory:.0} MiB; a token revoked in {took:.0?}"),
+        "under 100 MiB, within 5 s",
+        memory < 100.0 && took < Duration::from_secs(5),
+    )
 }

@@ -162,7 +162,7 @@ async fn fill(db: &TestDb, incidents: u32) -> Result<()> {
         include_str!("pages.sql")
     ))
     .await;
-    while db.store.publish_verdicts().await? {}
+    while db.store.publish_verdicts().await?.more {}
     db.execute("VACUUM ANALYZE").await;
     Ok(())
 }

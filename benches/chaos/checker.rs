@@ -10,8 +10,8 @@ use std::{
 use triage_operator::simulator::provider::{Call, Outcome};
 
 use crate::world::{
-    ITEM_TIMEOUT, LONG_EVERY, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, SCRIPT_LINES, SPARE_AT_ONCE,
-    World,
+    BUDGET, ITEM_TIMEOUT, LONG_EVERY, MODEL_AT_ONCE, MODEL_PER_MINUTE, QUEUES, SCRIPT_LINES,
+    SPARE_AT_ONCE, World,
 };
 
 /// A worker starts a call at most this long after it was admitted, so a valve that was lowered may lag by as much.
@@ -32,13 +32,14 @@ pub struct Findings {
     pub cleared_unseen: usize,
     /// Calls for a part whose answer was already stored.
     pub asked_again: i64,
+    pub over_budget: i64,
     pub slowest_switchover: Duration,
     context: String,
 }
 
 impl Findings {
     pub fn broken(&self) -> usize {
-        (self.lost + self.double_verdicts + self.asked_again) as usize
+        (self.lost + self.double_verdicts + self.asked_again + self.over_budget) as usize
             + self.cleared_unseen
             + self.over_valve
             + self.over_model_limit
@@ -51,7 +52,7 @@ impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave, {} cleared unseen, {} parts asked again; back {:.1?} after a switchover at worst\n  {}",
+            "{} lost, {} double verdicts, {} calls over a valve, {} over a model limit, {} verdicts that the model never gave, {} cleared unseen, {} parts asked again, {} tokens over a budget; back {:.1?} after a switchover at worst\n  {}",
             self.lost,
             self.double_verdicts,
             self.over_valve,
@@ -59,6 +60,7 @@ impl fmt::Display for Findings {
             self.unfounded,
             self.cleared_unseen,
             self.asked_again,
+            self.over_budget,
             self.slowest_switchover,
             self.context
         )
@@ -129,6 +131,7 @@ pub async fn check(world: &World) -> Findings {
             .iter()
             .filter(|verdict| !given.contains(*verdict))
             .count(),
+        over_budget: (world.spent_of_budget.unwrap_or(0) - BUDGET).max(0),
         cleared_unseen: long_and_cleared.iter().filter(is_unseen).count(),
         asked_again: db
             .count(

@@ -24,6 +24,9 @@ pub const ITEM_TIMEOUT: Duration = Duration::from_secs(1);
 const WORKERS: usize = 8;
 const SLOTS: u32 = 48;
 const TENANTS: i32 = 20;
+/// This tenant spends its budget early on. It is lifted once all else is decided.
+const CAPPED: &str = "tenant-0";
+pub const BUDGET: i64 = 100_000;
 /// One incident in this many has a script that takes several prompts. Each of its lines is marked.
 pub const LONG_EVERY: u32 = 23;
 pub const SCRIPT_LINES: u32 = 12;
@@ -54,6 +57,8 @@ pub struct World {
     /// From the move of the address until every queue worked again.
     pub slowest_switchover: Duration,
     pub took: Duration,
+    /// What the tenant with a budget had spent when that was lifted.
+    pub spent_of_budget: Option<i64>,
 }
 
 pub fn healthy() -> Behaviour {
@@ -92,6 +97,8 @@ impl World {
             })
             .await;
         }
+        let budget = serde_json::json!({"budget": {"tokensPerMonth": BUDGET}});
+        rig.db.declare(CAPPED, budget).await;
         let mut world = Self {
             server,
             address,
@@ -105,6 +112,7 @@ impl World {
             absences: Vec::new(),
             slowest_switchover: Duration::ZERO,
             took: Duration::ZERO,
+            spent_of_budget: None,
         };
         for queue in QUEUES {
             world.turn_valve(queue, 60).await;
@@ -156,10 +164,17 @@ impl World {
             let now_left = self
                 .rig
                 .db
-                .count("(SELECT FROM triage.waiting UNION ALL SELECT FROM triage.running) work")
+                .count("(SELECT FROM triage.waiting WHERE state <> 'over_budget' UNION ALL SELECT FROM triage.running) work")
                 .await;
             if fed && now_left == 0 {
-                break;
+                if self.spent_of_budget.is_some() {
+                    break;
+                }
+                let spent = format!(
+                    "SELECT sum(input_tokens + output_tokens) FROM triage.calls WHERE tenant = '{CAPPED}'"
+                );
+                self.spent_of_budget = Some(self.rig.db.scalar(&spent).await);
+                self.rig.db.declare(CAPPED, serde_json::json!({})).await;
             }
             if now_left != left {
                 (left, moved) = (now_left, Instant::now());

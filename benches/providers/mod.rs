@@ -1,5 +1,6 @@
 //! Providers that fail, queue or count tokens in their own way. Four workers, at 1/50 of real time.
 
+mod budgets;
 mod failover;
 mod queueing;
 mod tokens;
@@ -40,6 +41,7 @@ pub async fn run(options: &Options) -> Vec<Row> {
     trials.push(("Anthropic", tokens::anthropic(server).boxed_local()));
     trials.push(("Gemini", tokens::gemini(server).boxed_local()));
     trials.push(("live", tokens::live_share(server).boxed_local()));
+    trials.push(("budgets", budgets::run(server).boxed_local()));
     trials.retain(|(name, _)| name.contains(&options.only));
     let trials = futures::stream::iter(trials).map(|(_, trial)| trial);
     trials.buffered(options.jobs).collect().await

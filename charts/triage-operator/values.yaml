@@ -65,12 +65,21 @@ worker:
 
 gateway:
   enabled: true
-  replicas: 1
+  replicas: 2
   # A Secret with the keys tokens.yaml and webhooks.yaml. Until it exists, nobody is let in.
   existingSecret: triage-gateway
   # Where people reach the console. Verdicts link to it. By default, the host of an Ingress that has a tlsSecret.
   publicUrl: ""
-  # Delete decided and delivered incidents after this long, such as 2160h. Empty keeps them.
+  # Single sign-on by OpenID Connect. The key client-secret of existingSecret has the client's secret.
+  signOn:
+    issuer: ""
+    clientId: ""
+    scopes: [profile, email]
+    groupsClaim: groups
+    sessionLength: 8h
+    # Such as {group: soc, roles: [review]} or {group: acme-staff, roles: [read], tenants: [acme]}.
+    groups: []
+  # Delete decided and delivered incidents after this long, such as 90d. Empty keeps them.
   retention: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}

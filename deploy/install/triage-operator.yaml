@@ -180,10 +180,10 @@ metadata:
     app.kubernetes.io/component: operator
 rules:
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues, triagemodels]
+    resources: [triagequeues, triagemodels, triagetenants]
     verbs: [get, list, watch]
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues/status, triagemodels/status]
+    resources: [triagequeues/status, triagemodels/status, triagetenants/status]
     verbs: [patch]
   - apiGroups: [triagequeue.dev]
     resources: [triagequeues/finalizers]
@@ -228,7 +228,7 @@ metadata:
     app.kubernetes.io/component: viewer
 rules:
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues, triagemodels]
+    resources: [triagequeues, triagemodels, triagetenants]
     verbs: [get, list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -244,7 +244,7 @@ metadata:
     app.kubernetes.io/component: valve-operator
 rules:
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues, triagemodels]
+    resources: [triagequeues, triagemodels, triagetenants]
     verbs: [get, list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -314,7 +314,7 @@ metadata:
     app.kubernetes.io/name: triage-operator
     app.kubernetes.io/component: gateway
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: triage-operator

@@ -3,13 +3,14 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{TriageModel, TriageQueue};
+use super::{TriageModel, TriageQueue, TriageTenant};
 
 /// Each definition with the stem of its file name.
-pub fn definitions() -> [(&'static str, Value); 2] {
+pub fn definitions() -> [(&'static str, Value); 3] {
     [
         ("triagemodels", finish(json!(TriageModel::crd()))),
         ("triagequeues", finish(json!(TriageQueue::crd()))),
+        ("triagetenants", finish(json!(TriageTenant::crd()))),
     ]
 }
 

@@ -9,17 +9,21 @@ use regex::Regex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{GROUP, TriageModel, TriageModelSpec, TriageQueue, TriageQueueSpec};
+use super::{
+    GROUP, TriageModel, TriageModelSpec, TriageQueue, TriageQueueSpec, TriageTenant,
+    TriageTenantSpec,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ManifestError(String);
 
-/// Queues, models and the Secrets that hold their keys, by name. A later object replaces an earlier one.
+/// Queues, models, tenants and the Secrets that hold their keys, by name. A later object replaces an earlier one.
 #[derive(Clone, Default)]
 pub struct Manifests {
     pub queues: BTreeMap<String, TriageQueueSpec>,
     pub models: BTreeMap<String, TriageModelSpec>,
+    pub tenants: BTreeMap<String, TriageTenantSpec>,
     secrets: BTreeMap<String, Secret>,
 }
 
@@ -63,6 +67,19 @@ impl Manifests {
                 let model = checked(object, |model: &TriageModel| &model.spec).map_err(fail)?;
                 self.models.insert(name, model.spec);
             }
+            "TriageTenant" => {
+                let TriageTenant { spec, .. } =
+                    checked(object, |tenant: &TriageTenant| &tenant.spec).map_err(fail)?;
+                let mut others = self.tenants.iter().filter(|(other, _)| **other != name);
+                if let Some((other, _)) =
+                    others.find(|(other, it)| it.tenant(other) == spec.tenant(&name))
+                {
+                    return Err(fail(format!(
+                        "the TriageTenant {other} already declares this tenant"
+                    )));
+                }
+                self.tenants.insert(name, spec);
+            }
             "Secret" => {
                 // The decoder's own message could quote the value.
                 let secret = serde_json::from_value(object)
@@ -75,7 +92,11 @@ impl Manifests {
                 }
             }
             "" => return Err(ManifestError("a document has no kind".into())),
-            _ if ours => return Err(fail("kind must be TriageQueue or TriageModel".into())),
+            _ if ours => {
+                return Err(fail(
+                    "kind must be TriageQueue, TriageModel or TriageTenant".into(),
+                ));
+            }
             _ => {}
         }
         Ok(())

@@ -10,6 +10,7 @@ mod queue;
 mod reference;
 mod share;
 mod status;
+mod tenant;
 
 pub use duration::Period;
 pub use hold::Hold;
@@ -19,5 +20,6 @@ pub use moment::parse_moment;
 pub use queue::*;
 pub use share::parse_share;
 pub use status::*;
+pub use tenant::*;
 
 pub const GROUP: &str = "triagequeue.dev";

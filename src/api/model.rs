@@ -57,6 +57,10 @@ pub struct TriageModelSpec {
     #[serde(default = "default_max_output_tokens")]
     #[garde(range(min = 16, max = 1_000_000))]
     pub max_output_tokens: u32,
+    /// What a million tokens cost, for `triage report`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(dive)]
+    pub price: Option<Price>,
     /// Fields merged into each request, such as `temperature` or `reasoning_effort`.
     #[serde(default)]
     #[schemars(schema_with = "any_object")]
@@ -115,6 +119,22 @@ pub struct Limits {
     pub tokens_per_day: Option<i64>,
 }
 
+/// Decimal numbers as text, in any one currency.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Validate)]
+#[serde(rename_all = "camelCase")]
+pub struct Price {
+    /// Such as `"0.40"`.
+    #[garde(pattern(r"^[0-9]{1,9}(\.[0-9]{1,9})?$"))]
+    pub input: String,
+    /// For input that the provider read from its cache. Unset, it is `input`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(pattern(r"^[0-9]{1,9}(\.[0-9]{1,9})?$"))]
+    pub cached_input: Option<String>,
+    /// Reasoning included.
+    #[garde(pattern(r"^[0-9]{1,9}(\.[0-9]{1,9})?$"))]
+    pub output: String,
+}
+
 /// What a provider holds against its limit of tokens a minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -137,6 +157,7 @@ impl TriageModelSpec {
             limits: Limits::default(),
             max_input_tokens: default_max_input_tokens(),
             max_output_tokens: default_max_output_tokens(),
+            price: None,
             extra_body: Map::new(),
         }
     }

@@ -360,3 +360,14 @@ impl TriageQueueSpec {
         (self.fallback.as_ref()).is_some_and(|it| it.when == FallbackWhen::Busy)
     }
 }
+
+impl From<SeverityFloor> for crate::incident::Severity {
+    fn from(floor: SeverityFloor) -> Self {
+        match floor {
+            SeverityFloor::Low => Self::Low,
+            SeverityFloor::Medium => Self::Medium,
+            SeverityFloor::High => Self::High,
+            SeverityFloor::Critical => Self::Critical,
+        }
+    }
+}

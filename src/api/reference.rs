@@ -45,6 +45,8 @@ fn add_rows(page: &mut String, path: &str, parent: &Value) {
         );
         if nested {
             add_rows(page, &format!("{path}.{name}"), field);
+        } else if !BORROWED.contains(&name.as_str()) {
+            add_rows(page, &format!("{path}.{name}[]"), &field["items"]);
         }
     }
 }

@@ -9,6 +9,8 @@ pub mod gateway;
 pub mod ingest;
 pub mod model;
 mod operator;
+mod remote;
+mod report;
 mod retry;
 mod run;
 pub mod simulate;
@@ -17,6 +19,7 @@ pub mod tenant;
 mod usage;
 pub mod valves;
 pub mod verdicts;
+mod webhook;
 mod worker;
 
 use std::process::ExitCode;
@@ -50,11 +53,15 @@ enum Command {
     /// Load alerts from files
     Ingest(Box<ingest::Args>),
     /// Show each queue, and why it is no faster
-    Status(status::Args),
+    Status(Box<status::Args>),
     /// List or export verdicts
     Verdicts(Box<verdicts::Args>),
     /// Show calls and tokens by day, tenant, queue and model
     Usage(usage::Args),
+    /// Show cost and waits by tenant, for a month or a range of days
+    Report(Box<report::Args>),
+    /// Test a webhook receiver, or see and resend what it has refused
+    Webhook(webhook::Args),
     /// Send failed incidents round again
     Retry(retry::Args),
     /// Place a hold that a GitOps sync does not undo
@@ -88,9 +95,11 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args).await,
             Self::Ingest(args) => ingest::run(*args).await,
-            Self::Status(args) => status::run(args).await,
+            Self::Status(args) => status::run(*args).await,
             Self::Verdicts(args) => verdicts::run(*args).await,
             Self::Usage(args) => usage::run(args).await,
+            Self::Report(args) => report::run(*args).await,
+            Self::Webhook(args) => webhook::run(args).await,
             Self::Retry(args) => retry::run(args).await,
             Self::Pause(args) => valves::pause(*args).await,
             Self::Resume(args) => valves::resume(*args).await,

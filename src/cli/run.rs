@@ -82,6 +82,9 @@ pub async fn run(args: Args) -> Result<()> {
             model.model = simulated::SIMULATED_MODEL.into();
         }
     }
+    if let Some(mistake) = args.gateway.mistakes().await.first() {
+        anyhow::bail!("cannot use the tokens or webhooks file: {mistake}");
+    }
     let simulator = start_simulator(&args).await?;
     let models = models(&manifests, simulator.as_ref())?;
     let shutdown = shutdown_signal()?;

@@ -6,13 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::common::{Output, print_json, print_table, printable, rough};
+use super::common::{Output, login_name, print_json, print_table, printable, rough};
 use super::database::Source;
+use crate::api::{LONGEST_NOTE, Role};
+use crate::gateway::{fingerprint, new_secret};
 use crate::ingest::{self, Estimate};
 use crate::{database::IntakeError, store::Store};
-
-/// A note goes into every prompt of its tenant, where it takes room from the evidence.
-const LONGEST_NOTE: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,6 +70,13 @@ enum Command {
         #[arg(long, default_value_t = 50)]
         limit: u32,
     },
+    /// Make a token, and print the entry with its hash for a TriageTenant
+    Token {
+        /// The token's name in the action log
+        name: String,
+        #[arg(long, value_enum, value_delimiter = ',', default_value = "ingest")]
+        roles: Vec<Role>,
+    },
     /// Delete everything that is stored about a tenant
     Erase {
         tenant: String,
@@ -87,11 +93,15 @@ pub async fn run(
         database,
     }: Args,
 ) -> Result<()> {
+    if let Command::Token { name, roles } = &command {
+        return token(output, name, roles);
+    }
     let store = database.open().await?;
     match command {
+        Command::Token { .. } => unreachable!("it needs no database"),
         Command::List => list(&store, output).await,
         Command::Hold { tenant } => {
-            let parked = store.hold_tenant(&tenant).await?;
+            let parked = store.hold_tenant(&tenant, &login_name()).await?;
             let words = format!("{tenant:?} is held. Waiting incidents now held with it: {parked}");
             say(
                 output,
@@ -155,6 +165,19 @@ pub async fn run(
             )
         }
     }
+}
+
+fn token(output: Output, name: &str, roles: &[Role]) -> Result<()> {
+    let token = new_secret();
+    let sha256: String = fingerprint(&token)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    let entry = json!({"name": name, "sha256": sha256, "roles": roles});
+    let words = format!(
+        "The token, which is not kept anywhere:\n\n  {token}\n\nAdd this to the TriageTenant's spec.tokens:\n\n  - {entry}"
+    );
+    say(output, &words, json!({"token": token, "entry": entry}))
 }
 
 fn say(output: Output, words: &str, json: Value) -> Result<()> {
@@ -226,7 +249,7 @@ async fn connect(
     if !yes && io::stdin().is_terminal() {
         confirm(&format!("Release them into {queue}?"))?;
     }
-    let released = store.connect_tenant(tenant, queue).await?;
+    let released = store.connect_tenant(tenant, queue, &login_name()).await?;
     let words = format!("{tenant:?} is connected. Incidents released into {queue}: {released}");
     say(
         output,
@@ -275,7 +298,9 @@ async fn note(
         if let Err(IntakeError::UnknownTenant(_)) = store.require_tenant(tenant).await {
             eprintln!("{tenant:?} is a new tenant.");
         }
-        store.set_tenant_note(tenant, text.as_deref()).await?;
+        store
+            .set_tenant_note(tenant, text.as_deref(), &login_name())
+            .await?;
     }
     let note = store.tenant_settings(tenant).await?.note;
     let lines: Vec<_> = note

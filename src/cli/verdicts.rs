@@ -1,13 +1,13 @@
 //! `triage verdicts`
 
 use std::io::{Write, stdout};
-use std::pin::pin;
+use std::{pin::pin, sync::Arc};
 
 use anyhow::Result;
 use futures::TryStreamExt;
 
 use super::common::print_table;
-use super::database::Source;
+use super::remote::{Reached, Source};
 use crate::export::{self, Format};
 use crate::records::{Filter, VerdictRecord};
 use crate::store::Store;
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     #[command(flatten)]
-    database: Source,
+    source: Source,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -41,23 +41,67 @@ enum Output {
     Csv,
 }
 
+#[derive(serde::Deserialize)]
+struct Page {
+    verdicts: Vec<VerdictRecord>,
+}
+
+async fn read(
+    source: &Reached,
+    filter: &Filter,
+    before: Option<i64>,
+    most: i64,
+) -> Result<Vec<VerdictRecord>> {
+    Ok(match source {
+        Reached::Database(store) => store.verdict_page(filter, before, most).await?,
+        Reached::Gateway(gateway) => {
+            let mut query = serde_json::json!(filter);
+            (query["cursor"], query["limit"]) = (before.into(), most.into());
+            query
+                .as_object_mut()
+                .expect("a struct")
+                .retain(|_, value| !value.is_null());
+            gateway.get::<Page>("verdicts", &query).await?.verdicts
+        }
+    })
+}
+
 pub async fn run(args: Args) -> Result<()> {
-    let store = args.database.open().await?;
-    if let Some(queue) = &args.filter.queue {
+    let source = Arc::new(args.source.open().await?);
+    if let (Some(queue), Reached::Database(store)) = (&args.filter.queue, &*source) {
         store.require_queue(queue).await?;
     }
     let format = match args.output {
-        Output::Table => return show(&store, &args.filter, args.limit.unwrap_or(TABLE_ROWS)).await,
+        Output::Table => {
+            let (limit, mut verdicts) = (
+                args.limit.unwrap_or(TABLE_ROWS),
+                Vec::<VerdictRecord>::new(),
+            );
+            while verdicts.len() <= limit as usize {
+                let before = verdicts.last().map(|last| last.incident_id);
+                let page = read(
+                    &source,
+                    &args.filter,
+                    before,
+                    (i64::from(limit) + 1).min(500),
+                )
+                .await?;
+                if page.is_empty() {
+                    break;
+                }
+                verdicts.extend(page);
+            }
+            return print(&verdicts, limit);
+        }
         Output::Json => Format::Json,
         Output::Ndjson => Format::Ndjson,
         Output::Csv => Format::Csv,
     };
-    let mut chunks = pin!(export::verdicts(
-        store.clone(),
-        args.filter,
-        args.limit.map(u64::from),
-        format
-    ));
+    let pages = move |before, most| {
+        let (source, filter) = (source.clone(), args.filter.clone());
+        async move { read(&source, &filter, before, most).await }
+    };
+    let mut chunks = pin!(export::verdicts(pages, args.limit.map(u64::from), format));
     while let Some(chunk) = chunks.try_next().await? {
         stdout().write_all(&chunk)?;
     }
@@ -69,6 +113,10 @@ pub async fn show(store: &Store, filter: &Filter, limit: u32) -> Result<()> {
     let verdicts = store
         .verdict_page(filter, None, i64::from(limit) + 1)
         .await?;
+    print(&verdicts, limit)
+}
+
+fn print(verdicts: &[VerdictRecord], limit: u32) -> Result<()> {
     if verdicts.is_empty() {
         return Ok(writeln!(stdout(), "No verdicts found.")?);
     }

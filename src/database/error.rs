@@ -79,6 +79,8 @@ pub enum IntakeError {
     UnknownTenant(String),
     #[error("{0:?} is not held; `triage tenant list` shows who is")]
     NotHeld(String),
+    #[error("the TriageTenant {0} declares this tenant: change that resource, or delete it first")]
+    Declared(String),
     /// As `triage.enqueue` words it.
     #[error("{0}")]
     BadIncident(String),

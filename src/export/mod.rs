@@ -1,5 +1,6 @@
 //! Verdicts as JSON, NDJSON or CSV, a page at a time, so that an export of any size streams.
 
+mod report;
 mod spreadsheet;
 
 use anyhow::Result;
@@ -7,10 +8,11 @@ use futures::{Stream, stream};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::records::{Filter, VerdictRecord};
-use crate::store::Store;
+use crate::records::VerdictRecord;
+pub use report::report_csv;
 
-const PAGE: u64 = 1000;
+/// The most that the API gives at once.
+const PAGE: u64 = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -21,23 +23,26 @@ pub enum Format {
     Csv,
 }
 
-/// The current verdicts that match, newest incident first, as chunks of one document.
-pub fn verdicts(
-    store: Store,
-    filter: Filter,
+/// Verdicts as chunks of one document. `read` gives up to that many from before an incident, the newest first.
+pub fn verdicts<F>(
+    read: impl Fn(Option<i64>, i64) -> F + Clone + Send + 'static,
     limit: Option<u64>,
     format: Format,
-) -> impl Stream<Item = Result<Vec<u8>>> + Send + 'static {
+) -> impl Stream<Item = Result<Vec<u8>>> + Send + 'static
+where
+    F: Future<Output = Result<Vec<VerdictRecord>>> + Send + 'static,
+{
     let start = Some((None, limit.unwrap_or(u64::MAX)));
     stream::try_unfold(start, move |place: Option<(Option<i64>, u64)>| {
-        let (store, filter) = (store.clone(), filter.clone());
+        let read = read.clone();
         async move {
             let Some((before, left)) = place else {
                 return Ok(None);
             };
-            let page = store
-                .verdict_page(&filter, before, left.min(PAGE) as i64)
-                .await?;
+            let page = match left {
+                0 => Vec::new(),
+                _ => read(before, left.min(PAGE) as i64).await?,
+            };
             let next =
                 (page.get(PAGE as usize - 1)).map(|last| (Some(last.incident_id), left - PAGE));
             let chunk = format.encode(&page, before.is_none(), next.is_none())?;

@@ -10,18 +10,31 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 pub fn write(out: &mut Vec<u8>, page: &[VerdictRecord], with_header: bool) -> Result<()> {
-    if with_header {
+    let header =
+        with_header.then(|| cells(&VerdictRecord::default()).map(|(name, _)| name.to_owned()));
+    let rows = page
+        .iter()
+        .map(|record| cells(record).map(|(_, text)| text));
+    write_rows(out, header, rows)
+}
+
+pub fn write_rows(
+    out: &mut Vec<u8>,
+    header: Option<impl IntoIterator<Item = String>>,
+    rows: impl Iterator<Item = impl IntoIterator<Item = String>>,
+) -> Result<()> {
+    if header.is_some() {
         out.extend(BYTE_ORDER_MARK.bytes());
     }
     let mut writer = WriterBuilder::new()
         .quote_style(QuoteStyle::NonNumeric)
         .terminator(Terminator::CRLF)
         .from_writer(out);
-    if with_header {
-        writer.write_record(cells(&VerdictRecord::default()).map(|(name, _)| name))?;
+    if let Some(header) = header {
+        writer.write_record(header)?;
     }
-    for record in page {
-        writer.write_record(cells(record).map(|(_, text)| inert(&text)))?;
+    for row in rows {
+        writer.write_record(row.into_iter().map(|text| inert(&text)))?;
     }
     Ok(writer.flush()?)
 }

@@ -7,7 +7,8 @@ use axum::http::{StatusCode, header::AUTHORIZATION, request::Parts};
 
 use super::App;
 use super::error::{ApiError, ApiResult};
-use super::tokens::{Role, Token};
+use super::tokens::{Token, fingerprint};
+use crate::api::Role;
 use crate::records::Filter;
 
 /// A token with the role `ROLE`. Unless `BOUND_TOO`, one that is bound to a tenant is refused.
@@ -15,7 +16,7 @@ pub struct Caller<const ROLE: u8, const BOUND_TOO: bool>(Token);
 
 pub type Sender = Caller<{ Role::Ingest as u8 }, true>;
 pub type Reader = Caller<{ Role::Read as u8 }, true>;
-pub type Analyst = Caller<{ Role::Operate as u8 }, true>;
+pub type Analyst = Caller<{ Role::Review as u8 }, true>;
 /// Reads what all tenants share: queues, batches and models.
 pub type Observer = Caller<{ Role::Read as u8 }, false>;
 /// Changes what all tenants share.
@@ -26,20 +27,34 @@ impl FromRequestParts<App> for Token {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
         let refuse = |message| ApiError::new(StatusCode::UNAUTHORIZED, message);
+        if let Some(sign_on) = app
+            .sign_on
+            .as_ref()
+            .filter(|_| !parts.headers.contains_key(AUTHORIZATION))
+            && let Some(person) = sign_on.person(app, &parts.headers).await?
+        {
+            return Ok(person);
+        }
         let (_, presented) = (parts.headers.get(AUTHORIZATION))
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or_else(|| refuse("send a token in the header `Authorization: Bearer TOKEN`"))?;
-        let from_file = app.tokens.current();
-        let mut known = from_file.iter().chain(&app.local_token).peekable();
-        if known.peek().is_none() {
-            return Err(refuse("this gateway has no tokens, so it lets nothing in"));
-        }
-        known
-            .find(|token| token.matches(presented.trim()))
-            .cloned()
-            .ok_or_else(|| refuse("the token is not known"))
+        look_up(app, presented.trim()).await
     }
+}
+
+pub async fn look_up(app: &App, presented: &str) -> ApiResult<Token> {
+    let from_file = app.tokens.current();
+    let mut known = from_file.entries.iter().chain(&app.local_token);
+    if let Some(token) = known.find(|token| token.matches(presented)) {
+        return Ok(token.clone());
+    }
+    let declared = app.store.tenant_token(&fingerprint(presented)).await?;
+    let (tenant, entry) = declared
+        .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "the token is not known"))?;
+    let mut token = Token::new(entry.name, entry.roles, Some(tenant));
+    token.queues = entry.queues;
+    Ok(token)
 }
 
 impl<const ROLE: u8, const BOUND_TOO: bool> FromRequestParts<App> for Caller<ROLE, BOUND_TOO> {
@@ -96,6 +111,9 @@ impl Token {
 fn forbidden(token: &Token, why: &str) -> ApiError {
     ApiError::new(
         StatusCode::FORBIDDEN,
-        format!("the token {:?} {why}", token.name),
+        match token.choices.is_empty() {
+            true => format!("the token {:?} {why}", token.name),
+            false => format!("{} {why}", token.name),
+        },
     )
 }

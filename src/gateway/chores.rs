@@ -6,6 +6,7 @@ use anyhow::Result;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::metrics::TIME_TO_VERDICT;
 use super::watched::{Entry, Watched};
 use super::webhooks::{Receiver, Senders};
 use super::{App, Config};
@@ -60,8 +61,8 @@ pub async fn run(
 
 /// `triage run --until-empty` stops right after its last verdicts, which should still go out.
 async fn flush(store: &Store, receivers: &Watched<Receiver>) -> Result<()> {
-    while store.publish_verdicts().await? {}
-    for receiver in receivers.current().iter() {
+    while publish_some(store).await? {}
+    for receiver in &receivers.current().entries {
         while store.has_deliveries_due(&receiver.name).await? {
             sleep(BETWEEN_STEPS).await;
         }
@@ -70,15 +71,21 @@ async fn flush(store: &Store, receivers: &Watched<Receiver>) -> Result<()> {
 }
 
 async fn reread<T: Entry>(file: &Watched<T>) {
-    let mut reported = None;
     loop {
         sleep(REREAD_EVERY).await;
-        let problem = file.reread().await.err().map(|error| format!("{error:#}"));
-        if problem.is_some() && problem != reported {
-            tracing::error!(error = problem, "keeping the last good configuration");
-        }
-        reported = problem;
+        file.reread().await;
     }
+}
+
+/// True if more may be waiting.
+pub async fn publish_some(store: &Store) -> crate::store::Result<bool> {
+    let published = store.publish_verdicts().await?;
+    for (queue, severity, seconds) in &published.waits {
+        TIME_TO_VERDICT
+            .with_label_values(&[queue, severity])
+            .observe(*seconds);
+    }
+    Ok(published.more)
 }
 
 async fn publish(store: &Store, receivers: &Watched<Receiver>, senders: &mut Senders) {
@@ -86,7 +93,7 @@ async fn publish(store: &Store, receivers: &Watched<Receiver>, senders: &mut Sen
         // Receivers come first: a new one gets only what is published after it is registered.
         let step = async {
             senders.serve(receivers.current()).await?;
-            anyhow::Ok(store.publish_verdicts().await?)
+            anyhow::Ok(publish_some(store).await?)
         };
         match step.await {
             Ok(true) => {}

@@ -80,6 +80,7 @@ impl From<IntakeError> for ApiError {
     fn from(error: IntakeError) -> Self {
         match error {
             IntakeError::Database(error) => error.into(),
+            IntakeError::Declared(_) => Self::new(StatusCode::CONFLICT, error),
             other => Self::bad_request(other),
         }
     }

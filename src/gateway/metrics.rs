@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use prometheus::{
-    IntCounterVec, IntGauge, IntGaugeVec, register_int_counter_vec, register_int_gauge,
-    register_int_gauge_vec,
+    HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, register_histogram_vec,
+    register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
 use crate::ingest::Report;
@@ -27,6 +27,30 @@ pub static WEBHOOK_DELIVERIES: LazyLock<IntCounterVec> = LazyLock::new(|| {
 pub static WEBHOOK_BACKLOG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     let help = "Verdicts owed to a receiver, up to 100,000. Every replica reports the same outbox.";
     register_int_gauge_vec!("triage_webhook_backlog", help, &["receiver"]).expect("a new metric")
+});
+
+pub static WEBHOOK_SET_ASIDE: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "Verdicts that a receiver kept refusing, up to 100,000.";
+    register_int_gauge_vec!("triage_webhook_set_aside", help, &["receiver"]).expect("a new metric")
+});
+
+pub static CONFIG_ERRORS: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "Entries of a file that cannot be read.";
+    register_int_gauge_vec!("triage_config_errors", help, &["file"]).expect("a new metric")
+});
+
+pub static TIME_TO_VERDICT: LazyLock<HistogramVec> = LazyLock::new(|| {
+    let help = "From an incident's opening to its first verdict.";
+    let buckets = vec![
+        5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0, 14400.0, 86400.0,
+    ];
+    register_histogram_vec!(
+        "triage_time_to_verdict_seconds",
+        help,
+        &["queue", "severity"],
+        buckets
+    )
+    .expect("a new metric")
 });
 
 /// Makes the series exist, so that their absence means that no gateway runs.

@@ -9,9 +9,10 @@ mod extract;
 mod metrics;
 mod openapi;
 mod routes;
+mod sign_on;
 mod tokens;
 mod watched;
-mod webhooks;
+pub mod webhooks;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -28,7 +29,9 @@ use crate::store::Store;
 use crate::valves::Valves;
 use error::ApiError;
 pub use openapi::document as openapi;
+use sign_on::SignOn;
 use tokens::Token;
+pub use tokens::{fingerprint, new_secret};
 use watched::Watched;
 
 const LARGE_BODIES: usize = 3;
@@ -40,7 +43,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
 #[command(next_help_heading = "Gateway")]
 #[group(id = "gateway_config")]
 pub struct Config {
-    /// A YAML list of bearer tokens, reread when it changes. With none, nothing is let in
+    /// A YAML list of bearer tokens, reread when it changes
     #[arg(long, env = "TRIAGE_TOKENS_FILE", value_name = "FILE")]
     pub tokens_file: Option<PathBuf>,
     /// A YAML list of webhook receivers, reread when it changes
@@ -52,6 +55,12 @@ pub struct Config {
     /// Where people reach the console, such as https://triage.example.com. Verdicts link to it
     #[arg(long, env = "TRIAGE_PUBLIC_URL", value_name = "URL", value_parser = public_url)]
     pub public_url: Option<String>,
+    /// Single sign-on by OpenID Connect, as YAML with issuer, clientId and groups
+    #[arg(long, env = "TRIAGE_SIGN_ON", value_name = "YAML", value_parser = sign_on::Settings::parse, hide_env_values = true)]
+    pub sign_on: Option<sign_on::Settings>,
+    /// A file with the secret of that client, unless it is a public one
+    #[arg(long, env = "TRIAGE_CLIENT_SECRET_FILE", value_name = "FILE")]
+    pub client_secret_file: Option<PathBuf>,
     /// One more token, with every role.
     #[arg(skip)]
     pub local_token: Option<String>,
@@ -77,12 +86,26 @@ fn retention(text: &str) -> Result<Duration> {
     Ok(keep)
 }
 
+impl Config {
+    /// The mistakes in its files, for a command that should not start with any.
+    pub async fn mistakes(&self) -> Vec<String> {
+        let tokens = Watched::<Token>::open(self.tokens_file.clone()).await;
+        let receivers = Watched::<webhooks::Receiver>::open(self.webhooks_file.clone()).await;
+        [
+            tokens.current().mistakes.clone(),
+            receivers.current().mistakes.clone(),
+        ]
+        .concat()
+    }
+}
+
 #[derive(Clone)]
 struct App {
     store: Store,
     valves: Valves,
     tokens: Arc<Watched<Token>>,
     local_token: Option<Token>,
+    sign_on: Option<Arc<SignOn>>,
     /// Bounds the memory that request bodies take.
     large_bodies: Arc<Semaphore>,
 }
@@ -95,16 +118,17 @@ pub async fn serve(
     config: Config,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    let receivers = Watched::open(config.webhooks_file.clone()).await?;
+    let receivers = Watched::open(config.webhooks_file.clone()).await;
     let app = App {
         store,
         valves,
-        tokens: Arc::new(Watched::open(config.tokens_file.clone()).await?),
+        tokens: Arc::new(Watched::open(config.tokens_file.clone()).await),
+        sign_on: SignOn::new(&config)?.map(Arc::new),
         local_token: config.local_token.clone().map(Token::local),
         large_bodies: Arc::new(Semaphore::new(LARGE_BODIES)),
     };
-    if app.tokens.current().is_empty() && app.local_token.is_none() {
-        tracing::warn!("no tokens are configured, so nothing is let in");
+    if app.tokens.current().entries.is_empty() && app.local_token.is_none() {
+        tracing::warn!("the tokens file is absent or lists no token");
     }
     // A series that starts at its first count hides that count from `rate`.
     metrics::start();
@@ -125,6 +149,7 @@ pub async fn serve(
 
 fn router(app: App) -> Router {
     Router::from(routes::all())
+        .merge(sign_on::routes())
         .route("/openapi.json", get(async || Json(openapi())))
         .method_not_allowed_fallback(async || {
             ApiError::new(

@@ -1,34 +1,24 @@
 //! Named bearer tokens and what each may do.
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use utoipa::ToSchema;
 
 use super::watched::{Entry, not_null};
+use crate::api::Role;
 use crate::store::intake::check_tenant;
 
 const SHORTEST_TOKEN: usize = 16;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    strum::Display,
-    strum::FromRepr,
-)]
-#[repr(u8)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Role {
-    Ingest,
-    Read,
-    Operate,
+pub fn new_secret() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 40)
+}
+
+/// What is stored in place of a secret.
+pub fn fingerprint(secret: &str) -> [u8; 32] {
+    Sha256::digest(secret).into()
 }
 
 /// It has no `Debug`, so that the secret cannot reach a log.
@@ -44,17 +34,33 @@ pub struct Token {
     /// The only queues that it can send to or change. The first is its default.
     #[serde(default, deserialize_with = "not_null")]
     pub queues: Option<Vec<String>>,
+    /// For a person who has signed on, the tenants that they may act for. `None` stands for all.
+    #[serde(skip)]
+    pub choices: Vec<Option<String>>,
 }
 
 impl Token {
+    /// For a caller whose secret was checked elsewhere.
+    pub fn new(name: String, roles: Vec<Role>, tenant: Option<String>) -> Self {
+        Self {
+            name,
+            token: String::new(),
+            roles,
+            tenant,
+            queues: None,
+            choices: Vec::new(),
+        }
+    }
+
     /// The token of whoever started `triage run`.
     pub fn local(token: String) -> Self {
         Self {
-            name: "local".into(),
             token,
-            roles: vec![Role::Ingest, Role::Read, Role::Operate],
-            tenant: None,
-            queues: None,
+            ..Self::new(
+                "local".into(),
+                vec![Role::Ingest, Role::Read, Role::Operate],
+                None,
+            )
         }
     }
 
@@ -63,13 +69,25 @@ impl Token {
     }
 
     pub fn has(&self, role: Role) -> bool {
-        self.roles.contains(&role) || (role == Role::Read && self.has(Role::Operate))
+        self.roles.iter().any(|own| own.includes(role))
     }
 }
 
 impl Entry for Token {
-    fn name(&self) -> &str {
-        &self.name
+    const FILE: &str = "tokens";
+
+    /// A typing slip must not turn a sender away. But a token that was removed, or commented out, is gone.
+    fn outlives(&self, broken: &str) -> bool {
+        let lines = broken
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
+        let lines = lines.filter_map(|line| line.split(" #").next());
+        let is_edge =
+            |c: Option<char>| c.is_none_or(|c| c.is_whitespace() || "\"':,{}[]".contains(c));
+        let mut around = lines.filter_map(|line| line.split_once(&self.token));
+        around.any(|(before, after)| {
+            is_edge(before.chars().next_back()) && is_edge(after.chars().next())
+        })
     }
 
     /// Two entries may share a name, which is how a token is rotated.
@@ -119,7 +137,7 @@ mod tests {
             (good.repeat(2), "entry 2: an earlier entry"),
             ("- hunter2-hunter2-hunter2".into(), "entry 1"),
         ] {
-            let message = format!("{:#}", parse::<Token>(&text).err().expect(expected));
+            let message = parse::<Token>(&text).mistakes.join("; ");
             assert!(message.contains(expected), "{message}");
             assert!(!message.contains("hunter2"), "{message}");
         }
@@ -129,9 +147,9 @@ mod tests {
     fn files_from_any_editor_are_read() {
         let text =
             "\u{feff}- name: a\r\n  token: hunter2-hunter2-hunter2\r\n  roles: [operate]\r\n";
-        let tokens = parse::<Token>(text).unwrap();
+        let tokens = parse::<Token>(text).entries;
         assert!(tokens[0].matches("hunter2-hunter2-hunter2"));
         assert!(tokens[0].has(Role::Read) && !tokens[0].has(Role::Ingest));
-        assert!(parse::<Token>("# none yet\n").unwrap().is_empty());
+        assert!(parse::<Token>("# none yet\n").mistakes.is_empty());
     }
 }

@@ -1,19 +1,32 @@
-//! A YAML file, usually a mounted Secret, that may be absent and is read again when it changes.
+//! A YAML list in a file, usually a mounted Secret, that may be absent and is read again when it changes.
+//! A mistake in one entry stops no other.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{io::ErrorKind, path::PathBuf, sync::Arc};
+use std::{
+    io::{ErrorKind, read_to_string},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
+use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::metrics::CONFIG_ERRORS;
+
 /// One item of the list in such a file.
-pub trait Entry: DeserializeOwned + PartialEq {
-    fn name(&self) -> &str;
+pub trait Entry: DeserializeOwned + PartialEq + Clone {
+    /// What the file is called in metrics.
+    const FILE: &str;
 
     /// The message must not quote a secret.
     fn check(&self, earlier: &[Self]) -> Result<()>;
+
+    /// Whether it stays in force as it was, given the text that can no longer be read.
+    fn outlives(&self, _broken: &str) -> bool {
+        false
+    }
 }
 
 /// For a field that narrows an entry: a template that leaves it blank must not yield an entry for every tenant.
@@ -23,72 +36,127 @@ pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     T::deserialize(deserializer).map(Some)
 }
 
+/// It has no `Debug`, as the text may be secret.
+#[derive(PartialEq)]
+pub struct Listing<T> {
+    pub entries: Vec<T>,
+    pub mistakes: Vec<String>,
+    /// The text of the entries that could not be read.
+    pub broken: String,
+}
+
 pub struct Watched<T> {
     path: Option<PathBuf>,
-    entries: watch::Sender<Arc<Vec<T>>>,
-    absent: AtomicBool,
+    listing: watch::Sender<Arc<Listing<T>>>,
 }
 
 impl<T: Entry> Watched<T> {
-    pub async fn open(path: Option<PathBuf>) -> Result<Self> {
-        let watched = Self {
-            path,
-            entries: watch::Sender::default(),
-            absent: AtomicBool::new(false),
-        };
-        watched.reread().await?;
-        Ok(watched)
+    pub async fn open(path: Option<PathBuf>) -> Self {
+        let listing = watch::Sender::new(Arc::new(parse("")));
+        let watched = Self { path, listing };
+        watched.reread().await;
+        watched
     }
 
-    pub fn current(&self) -> Arc<Vec<T>> {
-        self.entries.borrow().clone()
+    pub fn current(&self) -> Arc<Listing<T>> {
+        self.listing.borrow().clone()
     }
 
-    /// After an error the last good entries stay: a typing slip must not turn senders away.
-    pub async fn reread(&self) -> Result<()> {
-        let Some(path) = &self.path else {
-            return Ok(());
-        };
-        let read = tokio::fs::read_to_string(path).await;
-        let absent = (read.as_ref()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        let was_absent = self.absent.swap(absent, Ordering::Relaxed);
-        if absent && !was_absent {
-            tracing::warn!(file = %path.display(), "there is no such file, so it lists nothing");
-        }
-        let entries = match read {
+    pub async fn reread(&self) {
+        let Some(path) = &self.path else { return };
+        let read = tokio::fs::read(path).await;
+        let read = read.and_then(|bytes| read_to_string(DecodeReaderBytes::new(&bytes[..])));
+        let mut listing = match read {
             Ok(text) => parse(&text),
-            Err(_) if absent => Ok(Vec::new()),
-            Err(error) => Err(error.into()),
+            Err(error) => Listing {
+                mistakes: Vec::from_iter(
+                    (error.kind() != ErrorKind::NotFound).then(|| error.to_string()),
+                ),
+                ..parse("")
+            },
+        };
+        let before = self.current();
+        for old in before
+            .entries
+            .iter()
+            .filter(|old| old.outlives(&listing.broken))
+        {
+            if old.check(&listing.entries).is_ok() {
+                listing.entries.push(old.clone());
+            }
         }
-        .with_context(|| format!("cannot use {}", path.display()))?;
-        if entries != *self.current() {
-            tracing::info!(file = %path.display(), entries = entries.len(), "configuration read");
-            self.entries.send_replace(Arc::new(entries));
+        CONFIG_ERRORS
+            .with_label_values(&[T::FILE])
+            .set(listing.mistakes.len() as i64);
+        if listing != *before {
+            let file = path.display();
+            for mistake in &listing.mistakes {
+                tracing::error!(%file, "{mistake}");
+            }
+            tracing::info!(%file, entries = listing.entries.len(), "configuration read");
+            self.listing.send_replace(Arc::new(listing));
         }
-        Ok(())
     }
 }
 
-/// The parsers' own messages quote the text around a mistake, which here is secret.
-pub fn parse<T: Entry>(text: &str) -> Result<Vec<T>> {
+pub fn parse<T: Entry>(text: &str) -> Listing<T> {
+    let mut listing = Listing {
+        entries: Vec::new(),
+        mistakes: Vec::new(),
+        broken: String::new(),
+    };
+    let pieces = match items(text, 0) {
+        Ok(all) => vec![(text, Ok(all))],
+        Err(_) => Vec::from_iter(pieces(text).map(|(line, piece)| (piece, items(piece, line)))),
+    };
+    let mut number = 0;
+    for (piece, items) in pieces {
+        let items = items.unwrap_or_else(|error| {
+            number += 1;
+            listing.mistakes.push(error.to_string());
+            listing.broken += piece;
+            Vec::new()
+        });
+        for item in items {
+            number += 1;
+            match parse_entry(&item, &listing.entries) {
+                Ok(entry) => listing.entries.push(entry),
+                Err(error) => {
+                    listing.mistakes.push(format!("entry {number}: {error:#}"));
+                    listing.broken += &format!("{item}\n");
+                }
+            }
+        }
+    }
+    listing
+}
+
+/// The text of each item of a list in block style, with the number of lines before it.
+fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut starts = Vec::from_iter(text.match_indices("\n-").map(|(at, _)| at + 1));
+    starts.insert(0, 0);
+    let ends = starts.clone().into_iter().skip(1).chain([text.len()]);
+    (starts.into_iter().zip(ends))
+        .map(|(start, end)| (text[..start].lines().count(), &text[start..end]))
+}
+
+/// The parser's own messages quote the text around a mistake, which here is secret.
+fn items(text: &str, lines_before: usize) -> Result<Vec<Value>> {
     let document = serde_saphyr::from_str(text).map_err(|error| match error.location() {
-        Some(place) => anyhow!("line {} is not valid YAML", place.line()),
+        Some(place) => anyhow!(
+            "line {} is not valid YAML",
+            lines_before + place.line() as usize
+        ),
         None => anyhow!("it is not valid YAML"),
     })?;
-    let items = match document {
-        Value::Null => Vec::new(),
-        Value::Array(items) => items,
+    match document {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(items) => Ok(items),
         _ => bail!("it must be a YAML list"),
-    };
-    let mut entries: Vec<T> = Vec::new();
-    for (index, item) in items.into_iter().enumerate() {
-        let entry = parse_entry(item, &entries).with_context(|| format!("entry {}", index + 1))?;
-        entries.push(entry);
     }
-    Ok(entries)
 }
 
-fn parse_entry<T: Entry>(item: Value, earlier: &[T]) -> Result<T> {
+fn parse_entry<T: Entry>(item: &Value, earlier: &[T]) -> Result<T> {
     let entry: T = serde_path_to_error::deserialize(item).map_err(|error| {
         let message = error.inner().to_string();
         match message.rsplit_once("expected ") {
@@ -100,7 +168,7 @@ fn parse_entry<T: Entry>(item: Value, earlier: &[T]) -> Result<T> {
             None => anyhow!("{} is not valid", error.path()),
         }
     })?;
-    if entry.name().is_empty() {
+    if item["name"] == "" {
         bail!("name must not be empty");
     }
     entry.check(earlier)?;

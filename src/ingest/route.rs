@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::plan::Arrival;
 use crate::alerts::grouping::{self, Lane, Rules};
-use crate::api::{GroupBy, Period, SeverityFloor, TriageQueueSpec};
+use crate::api::{GroupBy, Period, TriageQueueSpec};
 use crate::incident::Severity;
 use crate::store::intake::{Fate, Routing, STORED_ONLY};
 
@@ -110,9 +110,6 @@ fn delta(period: Period) -> TimeDelta {
 fn floor(spec: &TriageQueueSpec) -> Severity {
     match spec.severity_floor {
         None => Severity::Info,
-        Some(SeverityFloor::Low) => Severity::Low,
-        Some(SeverityFloor::Medium) => Severity::Medium,
-        Some(SeverityFloor::High) => Severity::High,
-        Some(SeverityFloor::Critical) => Severity::Critical,
+        Some(floor) => floor.into(),
     }
 }

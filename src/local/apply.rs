@@ -1,5 +1,7 @@
 //! Writing manifests to the database, as the operator does in a cluster.
 
+use anyhow::Context;
+
 use crate::{
     api::Manifests,
     store::{Error, Owner, Result, Store},
@@ -7,14 +9,51 @@ use crate::{
 };
 
 /// Keeps any hold, and leaves alone what already matches.
-pub async fn apply(store: &Store, manifests: &Manifests) -> Result<()> {
+pub async fn apply(store: &Store, manifests: &Manifests) -> anyhow::Result<()> {
     loop {
         match try_apply(store, manifests).await {
             // Another `triage run` is starting too.
             Err(Error::Stale(_)) => {}
-            done => return done,
+            done => break done?,
         }
     }
+    apply_tenants(store, manifests).await
+}
+
+/// A tenant that has left the manifests loses its tokens, as in a cluster.
+async fn apply_tenants(store: &Store, manifests: &Manifests) -> anyhow::Result<()> {
+    let (owner, rows) = (Owner::local(), store.declared_tenants().await?);
+    let is_declared = |name: &str| {
+        manifests
+            .tenants
+            .iter()
+            .any(|(resource, spec)| spec.tenant(resource) == name)
+    };
+    for row in rows
+        .iter()
+        .filter(|row| row.owner == owner && !is_declared(&row.name))
+    {
+        store.undeclare_tenant(row).await?;
+    }
+    for (resource, spec) in &manifests.tenants {
+        let row = rows.iter().find(|row| row.name == spec.tenant(resource));
+        let declaring = async {
+            anyhow::ensure!(
+                row.is_none_or(|row| row.owner == owner),
+                "an operator declares this tenant"
+            );
+            if let Some(queue) = &spec.backlog_queue {
+                store.require_queue(queue).await?;
+            }
+            Ok(store
+                .declare_tenant(&owner, resource, spec, row.map(|row| row.version))
+                .await?)
+        };
+        declaring
+            .await
+            .with_context(|| format!("TriageTenant {resource:?}"))?;
+    }
+    Ok(())
 }
 
 async fn try_apply(store: &Store, manifests: &Manifests) -> Result<()> {

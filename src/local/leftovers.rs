@@ -27,5 +27,12 @@ pub async fn leftovers(store: &Store, manifests: &Manifests) -> Result<Vec<Strin
             "Held until `triage tenant connect`, and not triaged: {names}."
         ));
     }
+    let spent = store.tenants_over_budget().await?;
+    if !spent.is_empty() {
+        sentences.push(format!(
+            "Past their budget, with incidents that wait for it: {}.",
+            spent.join(", ")
+        ));
+    }
     Ok(sentences)
 }

@@ -111,6 +111,7 @@ impl Supervisor {
         if !self.store.is_current().await? {
             self.store.check().await?;
         }
+        self.store.resume_budgets().await?;
         let all = self.store.sample_queues().await?;
         let find = |name: &String| {
             let sample = all.iter().find(|sample| sample.queue.name == *name);

@@ -99,6 +99,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
 pub fn set_leader(leading: bool) {
     METRICS.leader.set(leading.into());
     METRICS.database_up.reset();
+    super::tenant_status::forget_metrics();
     super::model_metrics::set(std::iter::empty());
     keep_only(&HashSet::new());
 }

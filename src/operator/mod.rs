@@ -22,6 +22,8 @@ mod report;
 mod sampler;
 mod samples;
 mod status;
+mod tenant_status;
+mod tenants;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -44,10 +46,10 @@ use kube::{
         watcher,
     },
 };
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::store::Store;
+use crate::{api::TriageTenant, store::Store};
 
 /// Two more connections are opened briefly, to migrate or to learn why the pool has none.
 pub const POOL_SIZE: u32 = 3;
@@ -135,7 +137,25 @@ async fn lead(client: Client, watches: Client, store: Store, config: Config) {
             tracing::warn!(%error, "cannot watch pods");
         }
     });
+    let (tenants, tenant_writer) = reflector::store();
+    let tenant_changed = Notify::new();
+    let tenant_events = watching
+        .reflect(tenant_writer, "", |_| {})
+        .default_backoff();
+    let tenant_events = tenant_events.for_each(async |event| match event {
+        // Most events are the operator's own writes of status.
+        Ok(watcher::Event::Apply(DeserializeGuard(Ok(TriageTenant {
+            metadata,
+            status: Some(status),
+            ..
+        }))))
+            if metadata.generation == Some(status.observed_generation) => {}
+        Ok(_) => tenant_changed.notify_one(),
+        Err(error) => tracing::warn!(%error, "cannot watch TriageTenants. Is their CRD installed?"),
+    });
     tokio::join!(
+        tenant_events,
+        tenants::run(&context, &tenants, &tenant_changed),
         queues,
         models,
         pods,

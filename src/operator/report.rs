@@ -47,6 +47,12 @@ impl Status for TriageQueueStatus {
     }
 }
 
+impl Status for crate::api::TriageTenantStatus {
+    fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+}
+
 impl Status for TriageModelStatus {
     fn conditions(&self) -> &[Condition] {
         &self.conditions
@@ -65,7 +71,7 @@ struct Reported {
 pub struct Reporter {
     cluster: Cluster,
     /// This replica's name in events.
-    identity: String,
+    pub identity: String,
     reported: ByObject<Reported>,
 }
 

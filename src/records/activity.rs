@@ -33,6 +33,10 @@ pub struct Batch {
 pub struct TenantWork {
     pub name: String,
     pub held: bool,
+    /// Its incidents wait for its budget.
+    pub over_budget: bool,
+    /// The TriageTenant that owns its hold and note.
+    pub declared_by: Option<String>,
     /// Incidents that wait for the tenant to be connected.
     pub held_incidents: i64,
     pub waiting: i64,

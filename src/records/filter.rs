@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use crate::api::parse_moment;
 use crate::incident::{Severity, Verdict};
 
-#[derive(Clone, Debug, Default, Deserialize, IntoParams, clap::Args)]
+#[derive(Clone, Debug, Default, serde::Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {

@@ -5,6 +5,7 @@ mod activity;
 mod detail;
 mod filter;
 mod incidents;
+mod report;
 mod verdicts;
 
 pub use actions::{Action, Agreement, LoggedAction};
@@ -12,4 +13,5 @@ pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
 pub use detail::{AlertRecord, Attempt, IncidentDetail, VerdictDetail};
 pub use filter::Filter;
 pub use incidents::{Incident, ListPlace, RejectedRow};
+pub use report::{CostReport, ReportQuery, TenantReport, Wait};
 pub use verdicts::{EntityLists, FeedEntry, VerdictRecord};

@@ -6,7 +6,7 @@ use sqlx::FromRow;
 use utoipa::ToSchema;
 
 /// A verdict, as the feed, webhooks and exports give it.
-#[derive(Clone, Debug, Default, FromRow, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, FromRow, Serialize, Deserialize, ToSchema)]
 pub struct VerdictRecord {
     pub incident_id: i64,
     /// The sender's id for the incident, or for its first alert.
@@ -28,7 +28,7 @@ pub struct VerdictRecord {
     /// The kind of failure.
     pub reason: Option<String>,
     pub model: Option<String>,
-    /// The name of the analyst's token.
+    /// The analyst, or the name of their token.
     pub reviewer: Option<String>,
     /// True if the simulator gave the verdict, and no model.
     pub simulated: bool,

@@ -1,52 +1,52 @@
 //! A queue and a model as `triage status -o json` and the HTTP API give them.
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::store::{ModelSample, QueueSample};
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct QueueStatus {
     pub name: String,
-    model: String,
+    pub model: String,
     /// The models that take its incidents now.
-    served_by: Vec<String>,
-    priority: i32,
+    pub served_by: Vec<String>,
+    pub priority: i32,
     /// `Idle`, `Running`, `Paused`, `Throttled`, `Stopped`, `Failing`, `NoModel` or `Unattended`.
-    state: &'static str,
+    pub state: String,
     /// Without the incidents of held tenants.
-    waiting: i64,
-    waiting_is_estimate: bool,
+    pub waiting: i64,
+    pub waiting_is_estimate: bool,
     /// Those that could start now.
-    due: i64,
-    oldest_wait_seconds: Option<f64>,
-    in_flight: i64,
+    pub due: i64,
+    pub oldest_wait_seconds: Option<f64>,
+    pub in_flight: i64,
     /// The most that may be in flight.
-    valve: u32,
+    pub valve: u32,
     /// As the operator last recorded; 0 if it has recorded nothing for two minutes.
-    replicas: i32,
-    rate_per_minute: f64,
-    drain_seconds: Option<u64>,
+    pub replicas: i32,
+    pub rate_per_minute: f64,
+    pub drain_seconds: Option<u64>,
     /// Work arrives faster than it is served.
-    growing: bool,
+    pub growing: bool,
     /// What keeps it from going faster, such as `valve`, `pods`, `tokens` or `provider`.
-    limited_by: Option<String>,
+    pub limited_by: Option<String>,
     /// The same in a sentence, with the field to change.
-    explanation: String,
+    pub explanation: String,
     /// By its manifest or by a hold.
-    paused: bool,
-    hold: Option<QueueHold>,
+    pub paused: bool,
+    pub hold: Option<QueueHold>,
     /// Verdicts so far.
-    decided: i64,
+    pub decided: i64,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct QueueHold {
-    by: String,
-    reason: String,
-    since: DateTime<Utc>,
-    until: Option<DateTime<Utc>>,
+    pub by: String,
+    pub reason: String,
+    pub since: DateTime<Utc>,
+    pub until: Option<DateTime<Utc>>,
 }
 
 impl From<&QueueSample> for QueueStatus {
@@ -62,7 +62,7 @@ impl From<&QueueSample> for QueueStatus {
             model: spec.model_ref.name.clone(),
             served_by: Vec::from_iter(sample.serving().iter().map(|it| it.row.name.clone())),
             priority: spec.priority,
-            state: sample.state(),
+            state: sample.state().into(),
             waiting: sample.waiting,
             waiting_is_estimate: sample.estimated,
             due: sample.due,
@@ -87,34 +87,34 @@ impl From<&QueueSample> for QueueStatus {
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct ModelStatus {
-    name: String,
+    pub name: String,
     /// The provider's name for it.
-    model: String,
-    in_flight: i64,
-    limits: ModelLimits,
+    pub model: String,
+    pub in_flight: i64,
+    pub limits: ModelLimits,
     /// Calls at once, as learned from throttled or slow calls.
-    learned_concurrency: Option<i32>,
+    pub learned_concurrency: Option<i32>,
     /// All the limits in force, in words.
-    limit: String,
+    pub limit: String,
     /// Used or reserved since midnight UTC.
-    tokens_today: i64,
+    pub tokens_today: i64,
     /// What `limits.tokens_per_minute` is being held against.
-    tokens_in_last_minute: i64,
+    pub tokens_in_last_minute: i64,
     /// Why it takes no calls, if so.
-    outage: Option<String>,
+    pub outage: Option<String>,
     /// The provider throttled a call in the last minute.
-    throttled: bool,
+    pub throttled: bool,
 }
 
 /// As declared, or lower where the provider's headers say so.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct ModelLimits {
-    concurrency: Option<u32>,
-    requests_per_minute: Option<i32>,
-    tokens_per_minute: Option<i64>,
-    tokens_per_day: Option<i64>,
+    pub concurrency: Option<u32>,
+    pub requests_per_minute: Option<i32>,
+    pub tokens_per_minute: Option<i64>,
+    pub tokens_per_day: Option<i64>,
 }
 
 impl From<&ModelSample> for ModelStatus {

@@ -67,6 +67,7 @@ pub struct Report {
     pub prompt: Option<String>,
     pub reply: Option<String>,
     pub input_tokens: u32,
+    pub cached_tokens: u32,
     pub output_tokens: u32,
     /// Against the limit a minute and the daily cap. `None` keeps what was reserved.
     pub charged_tokens: Option<u32>,
@@ -106,6 +107,8 @@ pub struct Exchange<'a> {
     #[serde(skip)]
     pub reports: &'a [Report],
     pub want: u32,
+    /// It has more free slots, and asks for them as soon as its next batch opens.
+    pub asks_again: bool,
     /// `None` opens a new batch.
     pub batch: Option<i64>,
     /// After a lost reply, every lease that the worker knows of. Its others are released.

@@ -1,5 +1,6 @@
 //! All SQL: migrations, routines and queries, and the rows that they return.
 
+mod declared;
 mod entities;
 mod evaluation;
 mod evidence;
@@ -8,10 +9,12 @@ mod history;
 pub mod intake;
 pub mod labels;
 mod listen;
+mod report;
 mod retry;
 pub mod review;
 mod sample;
 mod schema;
+mod sessions;
 mod settings;
 mod site;
 mod usage;
@@ -22,12 +25,14 @@ use sqlx::{PgConnection, PgPool};
 
 use crate::database::Pool;
 pub use crate::database::{Database, Error, Result};
+pub use declared::{DeclaredTenant, TenantSample};
 pub use evaluation::CaseVerdict;
 pub use exchange::{Exchange, Exchanged, Lease, Obstacle, Outcome, Report, VerdictCount};
 pub use history::HistoryPoint;
 pub use listen::{Wake, WakeReason};
 pub use retry::RetryFilter;
 pub use sample::{ModelSample, QueueSample};
+pub use sessions::Session;
 pub use settings::{ModelRow, Owner, QueueRow};
 pub use usage::UsageRow;
 

@@ -158,12 +158,13 @@ impl Store {
         Ok(())
     }
 
-    /// Hands every queue and model to a new owner, as after a restore. Returns how many changed hands.
+    /// Hands every queue, model and declared tenant to a new owner, as after a restore. Returns how many changed hands.
     pub async fn adopt(&self, owner: &Owner) -> Result<i64> {
         let query = sqlx::query_scalar(
             "WITH q AS (UPDATE triage.queues SET owner = $1, version = DEFAULT WHERE owner NOT IN ($1, 'evaluation') RETURNING 1),
-                  m AS (UPDATE triage.models SET owner = $1, version = DEFAULT WHERE owner NOT IN ($1, 'evaluation') RETURNING 1)
-             SELECT (SELECT count(*) FROM q) + (SELECT count(*) FROM m)",
+                  m AS (UPDATE triage.models SET owner = $1, version = DEFAULT WHERE owner NOT IN ($1, 'evaluation') RETURNING 1),
+                  t AS (UPDATE triage.tenants SET owner = $1, version = DEFAULT WHERE owner <> $1 RETURNING 1)
+             SELECT (SELECT count(*) FROM t) + (SELECT count(*) FROM q) + (SELECT count(*) FROM m)",
         );
         Ok(query.bind(owner).fetch_one(&self.pool).await?)
     }

@@ -150,6 +150,9 @@ impl BatchLoop {
             unfit: self.settings.unfit.iter().map(String::as_str).collect(),
             reports,
             want,
+            asks_again: want > 0
+                && self.settings.queue.batch.mode == BatchMode::Rolling
+                && want + (self.calls.len() as u32) < worker.slots,
             batch,
             known: (self.trouble.as_ref()).map(|_| self.known.iter().copied().collect()),
             overhead_tokens: self.settings.overhead_tokens,

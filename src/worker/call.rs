@@ -147,6 +147,7 @@ impl Leased {
             prompt: Some(prompt.user.clone()),
             reply: Some(reply.text.clone()),
             input_tokens: usage.input_tokens,
+            cached_tokens: usage.cached_tokens,
             output_tokens: usage.output_tokens,
             charged_tokens: Some(charged),
             spent_tokens: Some(spent),

@@ -229,3 +229,59 @@ tests:
         eval_time: 14m
         exp_samples:
           - {labels: '{alertname="TriageGatewayDown"}', value: 1}
+  - name: a budget is spent
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_tenant_over_budget{namespace="soc", tenant="acme"}', values: '0 0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TriageTenantOverBudget", tenant="acme"}', value: 1}
+  - name: a tenant falls silent
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_tenant_silent{namespace="soc", tenant="acme"}', values: '0 0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TriageTenantSilent", tenant="acme"}', value: 1}
+  - name: a file stays broken
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_config_errors{namespace="soc", file="tokens"}', values: '0 0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="TriageGatewayFileBroken", file="tokens"}', value: 1}
+  - name: a receiver refuses verdicts
+    interval: 1m
+    input_series:
+      - {series: 'triage_gateway_up{namespace="soc"}', values: '1x200'}
+      - {series: 'triage_leader{namespace="soc"}', values: '1x90'}
+      - {series: 'triage_webhook_set_aside{namespace="soc", receiver="soar"}', values: '0 0 1x20'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TriageWebhookRefused", receiver="soar"}', value: 1}

@@ -143,6 +143,27 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              price:
+                description: What a million tokens cost, for `triage report`.
+                nullable: true
+                properties:
+                  cachedInput:
+                    description: For input that the provider read from its cache. Unset, it is `input`.
+                    nullable: true
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
+                    type: string
+                  input:
+                    description: Such as `"0.40"`.
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
+                    type: string
+                  output:
+                    description: Reasoning included.
+                    pattern: ^[0-9]{1,9}(\.[0-9]{1,9})?$
+                    type: string
+                required:
+                - input
+                - output
+                type: object
             required:
             - baseUrl
             - model

@@ -80,6 +80,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 5% of the incidents in queue {{ $labels.queue }} go to needs_review because triage failed.
+      - alert: TriageTenantOverBudget
+        expr: max by (namespace, tenant) (triage_tenant_over_budget{namespace="$NAMESPACE"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: TriageTenant {{ $labels.tenant }} has spent its budget, and its incidents wait.
+      - alert: TriageTenantSilent
+        expr: max by (namespace, tenant) (triage_tenant_silent{namespace="$NAMESPACE"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: TriageTenant {{ $labels.tenant }} has sent no alert for longer than its expectAlertsWithin.
+      - alert: TriageGatewayFileBroken
+        expr: max by (namespace, file) (triage_config_errors{namespace="$NAMESPACE"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway's {{ $labels.file }} file has a mistake. Its log says where.
+      - alert: TriageWebhookRefused
+        expr: max by (namespace, receiver) (triage_webhook_set_aside{namespace="$NAMESPACE"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook receiver {{ $labels.receiver }} has refused some verdicts. `triage webhook resend` tries them again.
       - alert: TriageWebhookStuck
         expr: >-
           max by (namespace, receiver) (triage_webhook_backlog{namespace="$NAMESPACE"}) > 0

@@ -21,6 +21,11 @@ env:
   {{- with include "triage.publicUrl" . }}
   - {name: TRIAGE_PUBLIC_URL, value: {{ quote . }}}
   {{- end }}
+  {{- if .Values.gateway.signOn.issuer }}
+  {{- $_ := required "gateway.signOn needs gateway.publicUrl" (include "triage.publicUrl" .) }}
+  - {name: TRIAGE_SIGN_ON, value: {{ toJson .Values.gateway.signOn | replace "$" "$$" | quote }}}
+  - {name: TRIAGE_CLIENT_SECRET_FILE, value: /etc/triage/gateway/client-secret}
+  {{- end }}
   {{- with .Values.gateway.retention }}
   - {name: TRIAGE_RETENTION, value: {{ quote . }}}
   {{- end }}

@@ -28,10 +28,10 @@ metadata:
   {{- include "triage.metadata" (list . "operator") | nindent 2 }}
 rules:
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues, triagemodels]
+    resources: [triagequeues, triagemodels, triagetenants]
     verbs: [get, list, watch]
   - apiGroups: [triagequeue.dev]
-    resources: [triagequeues/status, triagemodels/status]
+    resources: [triagequeues/status, triagemodels/status, triagetenants/status]
     verbs: [patch]
   - apiGroups: [triagequeue.dev]
     resources: [triagequeues/finalizers]

@@ -1,4 +1,4 @@
--- Argo CD's health check for TriageQueue and TriageModel.
+-- Argo CD's health check for TriageQueue, TriageModel and TriageTenant.
 
 ---@class Condition
 ---@field type string

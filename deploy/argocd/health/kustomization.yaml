@@ -7,3 +7,4 @@ configMapGenerator:
     files:
       - resource.customizations.health.triagequeue.dev_TriageQueue=health.lua
       - resource.customizations.health.triagequeue.dev_TriageModel=health.lua
+      - resource.customizations.health.triagequeue.dev_TriageTenant=health.lua

@@ -50,7 +50,11 @@ pub async fn get_incident(
     Segment(id): Segment<i64>,
 ) -> ApiResult<Json<IncidentDetail>> {
     let incident = visible_incident(&app, &caller, id).await?;
-    Ok(Json(app.store.incident_detail(incident).await?))
+    Ok(Json(
+        app.store
+            .incident_detail(incident, caller.tenant.is_none())
+            .await?,
+    ))
 }
 
 /// Another tenant's incident gets the same answer as one that does not exist.

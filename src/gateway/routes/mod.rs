@@ -4,6 +4,7 @@ mod activity;
 mod incidents;
 mod intake;
 mod queues;
+mod report;
 mod review;
 mod tenants;
 mod valves;
@@ -26,6 +27,8 @@ pub fn all() -> OpenApiRouter<App> {
         .routes(routes!(verdicts::list_verdicts))
         .routes(routes!(verdicts::export_verdicts))
         .routes(routes!(verdicts::read_feed))
+        .routes(routes!(report::get_report))
+        .routes(routes!(report::export_report))
         .routes(routes!(tenants::who_am_i))
         .routes(routes!(tenants::list_tenants))
         .routes(routes!(tenants::preview_connect))

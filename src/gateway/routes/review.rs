@@ -32,7 +32,7 @@ pub struct Review {
 ///
 /// It is stored beside the model's and goes to the feed and webhooks. Only another review replaces it.
 #[utoipa::path(post, path = "/v1/incidents/{id}/review", tag = "review",
-    security(("token" = ["operate"])), params(("id" = i64, Path)), request_body = Review,
+    security(("token" = ["review"])), params(("id" = i64, Path)), request_body = Review,
     responses((status = OK, body = Incident, description = "The incident, with its new verdict.")))]
 pub async fn review_incident(
     State(app): State<App>,
@@ -57,7 +57,11 @@ pub async fn review_incident(
         ));
     }
     // So that the list to which the analyst returns is already right. The review stands either way.
-    let _ = database::within(PUBLISH_WITHIN, app.store.publish_verdicts()).await;
+    let _ = database::within(
+        PUBLISH_WITHIN,
+        crate::gateway::chores::publish_some(&app.store),
+    )
+    .await;
     visible_incident(&app, &caller, id).await.map(Json)
 }
 
@@ -65,14 +69,14 @@ pub async fn review_incident(
 ///
 /// The new verdict is added to the earlier ones. It does not replace an analyst's.
 #[utoipa::path(post, path = "/v1/incidents/{id}/retriage", tag = "review",
-    security(("token" = ["operate"])), params(("id" = i64, Path)),
+    security(("token" = ["review"])), params(("id" = i64, Path)),
     responses((status = OK, body = Incident, description = "The incident, queued.")))]
 pub async fn retriage_incident(
     State(app): State<App>,
     caller: Analyst,
     Segment(id): Segment<i64>,
 ) -> ApiResult<Json<Incident>> {
-    visible_incident(&app, &caller, id).await?;
+    caller.queue_for(Some(visible_incident(&app, &caller, id).await?.queue))?;
     if !app.store.retriage(id, &caller.name).await? {
         let why = match app.store.is_oversized(id).await? {
             true => {
@@ -115,7 +119,7 @@ pub struct ActionPage {
 
 /// List actions
 ///
-/// Every change made through this API other than intake, with the token's name, newest first.
+/// Every change made through this API other than intake, and every change of a tenant, newest first.
 #[utoipa::path(get, path = "/v1/actions", tag = "review", security(("token" = ["read"])),
     params(TenantParam, Page), responses((status = OK, body = ActionPage, description = "One page.")))]
 pub async fn list_actions(

@@ -4,15 +4,14 @@ use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::api::Role;
 use crate::gateway::App;
-use crate::gateway::audit::logged;
 use crate::gateway::auth::{Observer, Operator, Reader};
 use crate::gateway::error::ApiResult;
 use crate::gateway::extract::{Params, Payload};
-use crate::gateway::tokens::{Role, Token};
+use crate::gateway::tokens::Token;
 use crate::ingest::{self, Estimate};
 use crate::records::TenantWork;
-use crate::store::intake::check_tenant;
 
 #[derive(Serialize, ToSchema)]
 pub struct Me {
@@ -22,6 +21,8 @@ pub struct Me {
     tenant: Option<String>,
     /// The queues that it is bound to.
     queues: Option<Vec<String>>,
+    /// For a person who has signed on, the tenants that they may act for. Null stands for all.
+    tenant_choices: Vec<Option<String>>,
     version: &'static str,
     /// Whether valves change a TriageQueue, or the settings of a `triage run`.
     cluster: bool,
@@ -36,6 +37,7 @@ pub async fn who_am_i(State(app): State<App>, token: Token) -> Json<Me> {
         roles: token.roles,
         tenant: token.tenant,
         queues: token.queues,
+        tenant_choices: token.choices,
         version: env!("CARGO_PKG_VERSION"),
         cluster: app.valves.in_cluster(),
     })
@@ -92,10 +94,9 @@ pub async fn connect_tenant(
     }): Payload<Connect>,
 ) -> ApiResult<Json<Connected>> {
     let queue = caller.queue_for(Some(backlog_queue))?;
-    check_tenant(&tenant)?;
-    let action = caller.action("connect", &tenant, format!("into the queue {queue}"));
-    let store = app.store.clone();
-    let connect = async move { store.connect_tenant(&tenant, &queue).await };
-    let released = logged(app.store, action, connect).await?;
+    let released = app
+        .store
+        .connect_tenant(&tenant, &queue, &caller.name)
+        .await?;
     Ok(Json(Connected { released }))
 }

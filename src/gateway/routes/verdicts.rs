@@ -62,7 +62,11 @@ pub async fn export_verdicts(
     let filter = caller.narrow(filter);
     // Once the body has begun, a failure can only break the connection.
     app.store.verdict_page(&filter, None, 0).await?;
-    let chunks = export::verdicts(app.store, filter, None, format);
+    let read = move |before, most| {
+        let (store, filter) = (app.store.clone(), filter.clone());
+        async move { Ok(store.verdict_page(&filter, before, most).await?) }
+    };
+    let chunks = export::verdicts(read, None, format);
     let attachment = format!("attachment; filename=\"verdicts.{extension}\"");
     let headers = [
         (CONTENT_TYPE, content_type),

@@ -1,17 +1,29 @@
 //! Sends verdicts to the administrator's URLs, at least once.
 
+mod inert;
 mod receiver;
 mod sender;
+mod services;
+mod template;
+#[cfg(test)]
+mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
-use anyhow::Result;
-use reqwest::{Client, redirect::Policy};
+use anyhow::{Context, Result};
+use regex::Regex;
+use reqwest::{Client, StatusCode, redirect::Policy};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::metrics::WEBHOOK_BACKLOG;
+use super::metrics::{WEBHOOK_BACKLOG, WEBHOOK_SET_ASIDE};
+use super::watched::{Listing, Watched};
 use crate::store::Store;
 pub use receiver::Receiver;
 use sender::Sender;
@@ -26,7 +38,7 @@ pub struct Senders {
 }
 
 struct Running {
-    receivers: Arc<Vec<Receiver>>,
+    receivers: Arc<Listing<Receiver>>,
     since: Instant,
     _stop: DropGuard,
 }
@@ -41,25 +53,32 @@ impl Senders {
     }
 
     /// Makes these the receivers that are served. Quick when nothing has changed.
-    pub async fn serve(&mut self, receivers: Arc<Vec<Receiver>>) -> Result<()> {
+    pub async fn serve(&mut self, receivers: Arc<Listing<Receiver>>) -> Result<()> {
         if self.running.as_ref().is_some_and(|running| {
             running.receivers == receivers && running.since.elapsed() < REGISTER_EVERY
         }) {
             return Ok(());
         }
-        let names: Vec<&str> = receivers
+        // One whose entry has a mistake is owed its verdicts all the same, and gets them once that is mended.
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?m)(?:^|[\s{,"])name"?:\s*["']?([\w.-]+)"#).expect("a valid pattern")
+        });
+        let broken = NAME
+            .captures_iter(&receivers.broken)
+            .map(|found| found.extract::<1>().1[0]);
+        let names = receivers
+            .entries
             .iter()
-            .map(|receiver| receiver.name.as_str())
-            .collect();
-        self.store.register_receivers(&names).await?;
+            .map(|receiver| receiver.name.as_str());
+        let names = Vec::from_iter(BTreeSet::from_iter(names.chain(broken)));
+        self.store
+            .register_receivers(&names, receivers.mistakes.is_empty())
+            .await?;
         WEBHOOK_BACKLOG.reset();
+        WEBHOOK_SET_ASIDE.reset();
         let stop = CancellationToken::new();
-        for receiver in receivers.iter().cloned() {
-            let client = Client::builder()
-                .user_agent(concat!("triage-operator/", env!("CARGO_PKG_VERSION")))
-                .redirect(Policy::none())
-                .timeout(sender::TIMEOUT)
-                .build()?;
+        for receiver in receivers.entries.iter().cloned() {
+            let client = client()?;
             let store = self.store.clone();
             self.tasks.spawn(
                 Sender {
@@ -84,4 +103,29 @@ impl Senders {
         self.tasks.close();
         self.tasks.wait().await;
     }
+}
+
+fn client() -> reqwest::Result<Client> {
+    Client::builder()
+        .user_agent(concat!("triage-operator/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .timeout(sender::TIMEOUT)
+        .build()
+}
+
+/// Sends a made-up verdict to one receiver of a file, and returns its reply.
+pub async fn send_test(file: &Path, name: &str) -> Result<(StatusCode, String)> {
+    let listing = Watched::<Receiver>::open(Some(file.into())).await.current();
+    let receiver = listing
+        .entries
+        .iter()
+        .find(|receiver| receiver.name == name);
+    let receiver =
+        receiver.with_context(|| format!("{} has no usable receiver {name:?}", file.display()))?;
+    let sent = receiver
+        .request(&client()?, &receiver::example())?
+        .send()
+        .await;
+    let response = sent.map_err(reqwest::Error::without_url)?;
+    Ok((response.status(), inert::cut(&response.text().await?, 4000)))
 }

@@ -1,18 +1,30 @@
 //! A configured receiver, and the request that it gets, signed to the Standard Webhooks spec.
 
+use std::collections::{BTreeMap, HashMap};
+
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::Utc;
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::{Client, header::CONTENT_TYPE};
+use reqwest::{
+    Client, RequestBuilder,
+    header::{CONTENT_TYPE, HeaderMap},
+};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
+use super::{
+    services::{JiraProject, Service},
+    template,
+};
 use crate::gateway::watched::{Entry, not_null};
-use crate::incident::Verdict;
-use crate::{records::FeedEntry, store::review::Subscription};
+use crate::incident::{Severity, Verdict};
+use crate::{
+    records::{FeedEntry, VerdictRecord},
+    store::review::Subscription,
+};
 
 const SHORTEST_KEY: usize = 24;
 
@@ -22,7 +34,16 @@ const SHORTEST_KEY: usize = 24;
 pub struct Receiver {
     pub name: String,
     url: String,
-    secret: String,
+    /// Without one, requests are not signed.
+    #[serde(default, deserialize_with = "not_null")]
+    secret: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    format: Option<Service>,
+    jira: Option<JiraProject>,
+    body: Option<Value>,
+    #[serde(default, deserialize_with = "not_null")]
+    severities: Option<Vec<Severity>>,
     #[serde(default, deserialize_with = "not_null")]
     verdicts: Option<Vec<Verdict>>,
     #[serde(default, deserialize_with = "not_null")]
@@ -30,9 +51,7 @@ pub struct Receiver {
 }
 
 impl Entry for Receiver {
-    fn name(&self) -> &str {
-        &self.name
-    }
+    const FILE: &str = "webhooks";
 
     fn check(&self, earlier: &[Self]) -> Result<()> {
         ensure!(
@@ -51,6 +70,22 @@ impl Entry for Receiver {
             self.tenants != Some(Vec::new()),
             "tenants must not be empty"
         );
+        ensure!(
+            self.severities != Some(Vec::new()),
+            "severities must not be empty"
+        );
+        ensure!(
+            self.format.is_none() || self.body.is_none(),
+            "give format or body, not both"
+        );
+        ensure!(
+            self.jira.is_some() == (self.format == Some(Service::Jira)),
+            "format: jira goes with jira: {{project: KEY}}"
+        );
+        let is_plain = self.format.is_none() && self.body.is_none() && self.headers.is_empty();
+        ensure!(self.secret.is_some() || !is_plain, "secret is missing");
+        self.headers()?;
+        self.body(&example()).context("body")?;
         self.key().map(drop)
     }
 }
@@ -61,6 +96,8 @@ impl Receiver {
         Subscription {
             verdicts: self.verdicts.as_ref().map(names),
             tenants: self.tenants.clone(),
+            severities: (self.severities.as_ref())
+                .map(|all| all.iter().map(|it| *it as i16).collect()),
         }
     }
 
@@ -69,35 +106,82 @@ impl Receiver {
         (self.tenants.as_ref()).is_none_or(|tenants| tenants.contains(&entry.verdict.tenant))
     }
 
-    pub async fn send(&self, client: &Client, entry: &FeedEntry) -> Result<()> {
-        let decided_at = entry.verdict.decided_at;
-        // Positions start again in a new database; with the time the id is still new.
-        let id = format!("msg_{}_{}", entry.position, decided_at.timestamp_micros());
-        let body =
-            json!({"type": "incident.verdict", "timestamp": decided_at, "data": entry}).to_string();
-        let now = Utc::now().timestamp();
-        let response = client
-            .post(&self.url)
-            .header(CONTENT_TYPE, "application/json")
-            .header("webhook-signature", sign(&self.key()?, &id, now, &body))
-            .header("webhook-id", id)
-            .header("webhook-timestamp", now)
-            .body(body)
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)?;
-        let status = response.status();
-        ensure!(status.is_success(), "the receiver answered {status}");
-        Ok(())
+    fn body(&self, entry: &FeedEntry) -> Result<Value> {
+        match (self.format, &self.body) {
+            (Some(service), _) => Ok(service.body(entry, self.jira.as_ref())),
+            (_, Some(body)) => template::render(body, entry),
+            _ => Ok(
+                json!({"type": "incident.verdict", "timestamp": entry.verdict.decided_at, "data": entry}),
+            ),
+        }
     }
 
-    fn key(&self) -> Result<Vec<u8>> {
-        let encoded = self.secret.strip_prefix("whsec_").unwrap_or(&self.secret);
-        (BASE64_STANDARD.decode(encoded).ok())
-            .filter(|key| key.len() >= SHORTEST_KEY)
-            .with_context(|| {
-                format!("secret must be whsec_ and at least {SHORTEST_KEY} bytes in base64")
-            })
+    fn headers(&self) -> Result<HeaderMap> {
+        let headers = HashMap::<_, _>::from_iter(self.headers.clone());
+        (HeaderMap::try_from(&headers).ok())
+            .context("headers has a name or a value that HTTP does not allow")
+    }
+
+    /// Fails if its template does not fit this verdict.
+    pub fn request(&self, client: &Client, entry: &FeedEntry) -> Result<RequestBuilder> {
+        // Positions start again in a new database; with the time the id is still new.
+        let id = format!(
+            "msg_{}_{}",
+            entry.position,
+            entry.verdict.decided_at.timestamp_micros()
+        );
+        let (body, now) = (self.body(entry)?.to_string(), Utc::now().timestamp());
+        let mut request = client
+            .post(&self.url)
+            .header(CONTENT_TYPE, "application/json");
+        if let Some(key) = self.key()? {
+            request = request.header("webhook-signature", sign(&key, &id, now, &body));
+        }
+        let request = request
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now);
+        Ok(request.headers(self.headers()?).body(body))
+    }
+
+    fn key(&self) -> Result<Option<Vec<u8>>> {
+        let Some(secret) = &self.secret else {
+            return Ok(None);
+        };
+        let key = BASE64_STANDARD
+            .decode(secret.strip_prefix("whsec_").unwrap_or(secret))
+            .ok();
+        let key = key.filter(|key| key.len() >= SHORTEST_KEY);
+        key.map(Some).with_context(|| {
+            format!("secret must be whsec_ and at least {SHORTEST_KEY} bytes in base64")
+        })
+    }
+}
+
+/// A made-up verdict that says so.
+pub fn example() -> FeedEntry {
+    let (now, text) = (Utc::now(), |text: &str| Some(text.to_owned()));
+    let verdict = VerdictRecord {
+        tenant: "example".into(),
+        queue: "default".into(),
+        title: "Test message from triage-operator".into(),
+        severity: "low".into(),
+        alert_count: 1,
+        verdict: "needs_review".into(),
+        confidence: text("low"),
+        rationale: "This is a test. There is no such incident.".into(),
+        next_step: text("Nothing."),
+        source: "model".into(),
+        model: text("no model"),
+        simulated: true,
+        decided_at: now,
+        first_event_at: now,
+        last_event_at: now,
+        opened_at: now,
+        ..VerdictRecord::default()
+    };
+    FeedEntry {
+        position: now.timestamp_micros(),
+        verdict,
     }
 }
 
@@ -117,7 +201,7 @@ mod tests {
     /// The expected value is from the spec's own Python library, `standardwebhooks`.
     #[test]
     fn the_signature_is_that_of_the_reference_library() {
-        let key = parse::<Receiver>(GOOD).unwrap()[0].key().unwrap();
+        let key = parse::<Receiver>(GOOD).entries[0].key().unwrap().unwrap();
         assert_eq!(
             sign(&key, "msg_7", 1_700_000_000, r#"{"verdict":"bénign"}"#),
             "v1,cYdFdgvRoftDckKCdVhcoRqznvHI8vlf5TNa5UmDkWo="
@@ -135,8 +219,11 @@ mod tests {
             ),
             (GOOD.replace("}", ", tenants: }"), "tenants: expected"),
             (format!("{GOOD}\n{GOOD}"), "same name"),
+            (GOOD.replace("}", ", format: jira}"), "jira: {project"),
+            (GOOD.replace("}", ", body: {a: '{{ titel }}'}}"), "titel"),
+            (GOOD.replace("}", ", headers: {'a b': c}}"), "headers has"),
         ] {
-            let message = format!("{:#}", parse::<Receiver>(&text).err().expect(expected));
+            let message = parse::<Receiver>(&text).mistakes.join("; ");
             assert!(message.contains(expected), "{message}");
         }
     }

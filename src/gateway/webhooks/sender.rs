@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Receiver;
-use crate::gateway::metrics::{WEBHOOK_BACKLOG, WEBHOOK_DELIVERIES};
+use crate::gateway::metrics::{WEBHOOK_BACKLOG, WEBHOOK_DELIVERIES, WEBHOOK_SET_ASIDE};
 use crate::store::Store;
-use crate::store::review::Delivery;
+use crate::store::review::{Delivery, Settled};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const LEASE: Duration = TIMEOUT.saturating_mul(2);
@@ -26,14 +26,29 @@ pub struct Sender {
     pub receiver: Receiver,
 }
 
-type Sent = (Delivery, anyhow::Result<()>);
+/// After this many tries, which take a few minutes, a delivery that is refused is set aside.
+const MOST_REFUSALS: i32 = 8;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    /// No other delivery would fare better for now.
+    #[error("{0}")]
+    Down(String),
+    /// The receiver objects to this one.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+type Sent = (Delivery, Result<(), Failure>);
 
 impl Sender {
     /// Each request is settled and replaced as it ends, so a slow one holds up no other.
     pub async fn run(self, stop: CancellationToken) {
         let sender = Arc::new(self);
         let mut sending = JoinSet::new();
-        let mut failures_in_a_row = 0;
+        let (mut failures_in_a_row, mut troubled) = (0, false);
         let (mut take_at, mut measure_at) = (Instant::now(), Instant::now());
         loop {
             let has_room = sending.len() < AT_ONCE && !stop.is_cancelled();
@@ -45,7 +60,8 @@ impl Sender {
                     let others = std::iter::from_fn(|| sending.try_join_next());
                     let sent: Vec<_> = [first].into_iter().chain(others).flatten().collect();
                     sender.settle(&sent).await;
-                    if sent.iter().any(|(_, result)| result.is_ok()) {
+                    troubled = sent.iter().any(|(_, result)| result.is_err());
+                    if !sent.iter().all(|(_, result)| matches!(result, Err(Failure::Down(_)))) {
                         (failures_in_a_row, take_at) = (0, Instant::now());
                     } else {
                         // Nothing gets through, so the receiver is probably down.
@@ -54,7 +70,7 @@ impl Sender {
                     }
                 }
                 () = sleep_until(take_at), if has_room => {
-                    for delivery in sender.take(AT_ONCE - sending.len()).await {
+                    for delivery in sender.take(AT_ONCE - sending.len(), troubled).await {
                         sending.spawn(sender.clone().send(delivery));
                     }
                     take_at = Instant::now() + POLL;
@@ -68,11 +84,19 @@ impl Sender {
         }
     }
 
-    async fn take(&self, most: usize) -> Vec<Delivery> {
+    /// While some fail, the newest go too, so that they do not wait behind a long run of failures.
+    async fn take(&self, most: usize, troubled: bool) -> Vec<Delivery> {
         let (name, wanted) = (self.receiver.name.as_str(), self.receiver.subscription());
         let taking = async {
             while self.store.fill_outbox(name, &wanted).await? {}
-            self.store.take_deliveries(name, most as i64, LEASE).await
+            let take =
+                |most: usize, newest| self.store.take_deliveries(name, most as i64, LEASE, newest);
+            let mut taken = match troubled {
+                true => take(most.div_ceil(2), true).await?,
+                false => Vec::new(),
+            };
+            taken.extend(take(most - taken.len(), false).await?);
+            Ok::<_, crate::store::Error>(taken)
         };
         taking.await.unwrap_or_else(|error| {
             tracing::warn!(receiver = name, %error, "cannot read the outbox");
@@ -84,7 +108,7 @@ impl Sender {
         if !self.receiver.may_see(&delivery.entry) {
             return (delivery, Ok(()));
         }
-        let result = self.receiver.send(&self.client, &delivery.entry).await;
+        let result = self.post(&delivery).await;
         let label = if result.is_ok() {
             "delivered"
         } else {
@@ -96,10 +120,38 @@ impl Sender {
         (delivery, result)
     }
 
+    async fn post(&self, delivery: &Delivery) -> Result<(), Failure> {
+        let request = self.receiver.request(&self.client, &delivery.entry);
+        let request = request
+            .map_err(|error| Failure::Refused(format!("its body cannot be made: {error}")))?;
+        let unreachable = |error: reqwest::Error| {
+            Failure::Down(format!("{:#}", anyhow::Error::from(error.without_url())))
+        };
+        let status = request.send().await.map_err(unreachable)?.status();
+        let said = format!("the receiver answered {status}");
+        match status.as_u16() {
+            200..300 => Ok(()),
+            400 | 409 | 413 | 415 | 422 => Err(Failure::Refused(said)),
+            401 | 404 | 429 | 502..=504 => Err(Failure::Down(said)),
+            _ => Err(Failure::Other(said)),
+        }
+    }
+
     async fn settle(&self, sent: &[Sent]) {
         let receiver = self.receiver.name.as_str();
         let outcomes: Vec<_> = (sent.iter())
-            .map(|(delivery, result)| (delivery, result.is_err().then(|| retry_after(delivery))))
+            .map(|(delivery, result)| {
+                (
+                    delivery,
+                    match result {
+                        Ok(()) => Settled::Delivered,
+                        Err(Failure::Refused(why)) if delivery.tries >= MOST_REFUSALS => {
+                            Settled::SetAside(why.clone())
+                        }
+                        Err(_) => Settled::RetryAfter(retry_after(delivery)),
+                    },
+                )
+            })
             .collect();
         if let Err(error) = self.store.settle_deliveries(receiver, &outcomes).await {
             tracing::warn!(receiver, %error, "cannot write to the outbox; some webhooks will be repeated");
@@ -107,19 +159,17 @@ impl Sender {
         let mut errors = sent.iter().filter_map(|(_, result)| result.as_ref().err());
         if let Some(error) = errors.next() {
             let (failed, error) = (1 + errors.count(), format!("{error:#}"));
-            tracing::warn!(
-                receiver,
-                failed,
-                error,
-                "webhooks not delivered; will retry"
-            );
+            tracing::warn!(receiver, failed, error, "webhooks not delivered");
         }
     }
 
     async fn measure(&self) {
         let name = self.receiver.name.as_str();
-        if let Ok(backlog) = self.store.outbox_backlog(name).await {
-            WEBHOOK_BACKLOG.with_label_values(&[name]).set(backlog);
+        for outbox in self.store.outboxes(Some(name)).await.unwrap_or_default() {
+            WEBHOOK_BACKLOG.with_label_values(&[name]).set(outbox.owed);
+            WEBHOOK_SET_ASIDE
+                .with_label_values(&[name])
+                .set(outbox.set_aside);
         }
     }
 }

@@ -53,6 +53,10 @@ pub struct Stats {
     pub in_flight: u32,
     pub peak_in_flight: u32,
     pub charged_tokens: u64,
+    /// As its replies have reported them.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
 }
 
 /// What is to become of a call.
@@ -146,6 +150,12 @@ impl Ledger {
         }
         if fate.holds_a_slot() && !question.is_cached {
             self.cache.extend(question.cacheable.clone());
+        }
+        if matches!(fate, Fate::Answer | Fate::Nonsense) {
+            let [input, cached, output] = question.usage();
+            self.stats.input_tokens += input;
+            self.stats.cached_tokens += cached;
+            self.stats.output_tokens += output;
         }
         self.stats.calls += 1;
         self.stats.charged_tokens += charged_tokens;

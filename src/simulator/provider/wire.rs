@@ -97,6 +97,15 @@ impl Question {
         }
     }
 
+    /// Input, the cached part of it, and output.
+    pub fn usage(&self) -> [u64; 3] {
+        [
+            tokens(&self.text),
+            self.cached_tokens(),
+            self.output_tokens(),
+        ]
+    }
+
     fn cached_tokens(&self) -> u64 {
         (self.cacheable.as_deref().filter(|_| self.is_cached)).map_or(0, tokens)
     }
@@ -192,8 +201,7 @@ impl Question {
     }
 
     fn completion(&self, content: &str) -> Response {
-        let (input, output) = (tokens(&self.text), self.output_tokens());
-        let cached = self.cached_tokens();
+        let [input, cached, output] = self.usage();
         Json(match self.route {
             Route::OpenAI | Route::Gemini => json!({
                 "id": "simulated", "object": "chat.completion", "created": Utc::now().timestamp(), "model": self.model,

@@ -13,7 +13,7 @@ impl Store {
         self.require_tenant(tenant).await?;
         loop {
             // Again each time, since a failed call puts its incident back.
-            self.hold_tenant(tenant).await?;
+            self.hold_tenant(tenant, "erasure").await?;
             if let Some(erased) = self.erase_if_idle(tenant).await? {
                 self.forget_turn(tenant).await?;
                 // What was posted meanwhile is left whole, and its tenant is no longer held.

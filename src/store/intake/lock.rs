@@ -57,12 +57,43 @@ impl Store {
     }
 
     /// For changes to all of a tenant's rows, which take as long as the tenant is large.
-    pub(super) async fn lock_whole_tenant(&self, tenant: &str) -> Result<Locked<'_>, IntakeError> {
+    pub(in crate::store) async fn lock_whole_tenant(
+        &self,
+        tenant: &str,
+    ) -> Result<Locked<'_>, IntakeError> {
         check_tenant(tenant)?;
         let mut transaction = self.lock_tenants(&[tenant]).await?;
         let unhurried = "SELECT set_config('statement_timeout', '0', true), set_config('enable_seqscan', 'on', true)";
         sqlx::query(unhurried).execute(&mut *transaction).await?;
         Ok(transaction)
+    }
+
+    /// The same, for changes that go into the action log under the actor's name.
+    pub(in crate::store) async fn change_tenant(
+        &self,
+        tenant: &str,
+        actor: &str,
+    ) -> Result<Locked<'_>, IntakeError> {
+        let mut transaction = self.lock_whole_tenant(tenant).await?;
+        let query = sqlx::query("SELECT set_config('triage.actor', $1, true)");
+        query.bind(actor).execute(&mut *transaction).await?;
+        Ok(transaction)
+    }
+
+    /// The same, for a person's changes, which a TriageTenant would undo.
+    pub(super) async fn change_undeclared(
+        &self,
+        tenant: &str,
+        actor: &str,
+    ) -> Result<Locked<'_>, IntakeError> {
+        let mut transaction = self.change_tenant(tenant, actor).await?;
+        let query = sqlx::query_scalar(
+            "SELECT resource FROM triage.tenants WHERE name = $1 AND resource IS NOT NULL",
+        );
+        match query.bind(tenant).fetch_optional(&mut *transaction).await? {
+            Some(resource) => Err(IntakeError::Declared(resource)),
+            None => Ok(transaction),
+        }
     }
 }
 

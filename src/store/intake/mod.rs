@@ -5,7 +5,7 @@ mod erase;
 mod lock;
 mod neighbours;
 mod rejected;
-mod tenants;
+pub(super) mod tenants;
 mod write;
 
 use chrono::{DateTime, Utc};

@@ -51,7 +51,7 @@ impl Store {
              SELECT name, coalesce(held, false) AS held, coalesce(incidents, 0) AS incidents,
                     coalesce(parked, 0) AS held_incidents, coalesce(waiting, '{}') AS waiting, note
              FROM known FULL JOIN triage.tenants USING (name) LEFT JOIN queued USING (name)
-             WHERE held OR note IS NOT NULL OR incidents > 0
+             WHERE held OR note IS NOT NULL OR resource IS NOT NULL OR incidents > 0
              ORDER BY name",
         )
         .fetch_all(&self.pool)
@@ -81,19 +81,11 @@ impl Store {
     }
 
     /// Stops triage for a tenant, known or not. Returns how many waiting incidents that parked.
-    pub async fn hold_tenant(&self, tenant: &str) -> Result<u64, IntakeError> {
-        let mut transaction = self.lock_whole_tenant(tenant).await?;
-        let parked = sqlx::query(
-            "WITH held AS (
-                 INSERT INTO triage.tenants (name, held) VALUES ($1, true)
-                 ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET held = true)
-             UPDATE triage.waiting SET state = 'parked', model = NULL WHERE tenant = $1 AND state <> 'parked'",
-        )
-        .bind(tenant)
-        .execute(&mut *transaction)
-        .await?;
+    pub async fn hold_tenant(&self, tenant: &str, actor: &str) -> Result<u64, IntakeError> {
+        let mut transaction = self.change_undeclared(tenant, actor).await?;
+        let parked = hold(&mut transaction, tenant).await?;
         transaction.commit().await?;
-        Ok(parked.rows_affected())
+        Ok(parked)
     }
 
     pub async fn parked(&self, tenant: &str) -> Result<Parked, IntakeError> {
@@ -112,17 +104,12 @@ impl Store {
         &self,
         tenant: &str,
         backlog_queue: &str,
+        actor: &str,
     ) -> Result<u64, IntakeError> {
         self.require_queue(backlog_queue).await?;
-        let mut transaction = self.lock_whole_tenant(tenant).await?;
-        let lifted = sqlx::query("UPDATE triage.tenants SET held = false WHERE name = $1 AND held")
-            .bind(tenant)
-            .execute(&mut *transaction)
-            .await?;
-        if lifted.rows_affected() == 0 {
-            return Err(IntakeError::NotHeld(tenant.into()));
-        }
-        let released = release(&mut transaction, tenant, Some(backlog_queue)).await?;
+        let mut transaction = self.change_undeclared(tenant, actor).await?;
+        let released = connect(&mut transaction, tenant, Some(backlog_queue)).await?;
+        let released = released.ok_or_else(|| IntakeError::NotHeld(tenant.into()))?;
         transaction.commit().await?;
         Ok(released)
     }
@@ -186,14 +173,18 @@ impl Store {
         &self,
         tenant: &str,
         note: Option<&str>,
+        actor: &str,
     ) -> Result<(), IntakeError> {
-        check_tenant(tenant)?;
+        let mut transaction = self.change_undeclared(tenant, actor).await?;
         let set = sqlx::query(
             "INSERT INTO triage.tenants (name, note) VALUES ($1, $2)
              ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET note = excluded.note",
         );
-        set.bind(tenant).bind(note).execute(&self.pool).await?;
-        Ok(())
+        set.bind(tenant)
+            .bind(note)
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction.commit().await?)
     }
 
     pub async fn tenant_settings(&self, tenant: &str) -> Result<TenantSettings> {
@@ -203,6 +194,43 @@ impl Store {
             .fetch_optional(&self.pool)
             .await?
             .unwrap_or_default())
+    }
+}
+
+/// Returns how many waiting incidents it parked.
+pub async fn hold(connection: &mut PgConnection, tenant: &str) -> sqlx::Result<u64> {
+    let query = sqlx::query(
+        "WITH held AS (
+             INSERT INTO triage.tenants (name, held) VALUES ($1, true)
+             ON CONFLICT ON CONSTRAINT tenants_pkey DO UPDATE SET held = true)
+         UPDATE triage.waiting SET state = 'parked', model = NULL WHERE tenant = $1 AND state <> 'parked'",
+    );
+    Ok(query
+        .bind(tenant)
+        .execute(connection)
+        .await?
+        .rows_affected())
+}
+
+/// Returns how many incidents it released, or `None` if the tenant was not held.
+pub async fn connect(
+    connection: &mut PgConnection,
+    tenant: &str,
+    queue: Option<&str>,
+) -> sqlx::Result<Option<u64>> {
+    let lift = sqlx::query(
+        "UPDATE triage.tenants SET held = false
+         WHERE name = $1 AND held AND set_config('triage.into_queue', coalesce($2, ''), true) IS NOT NULL",
+    );
+    match lift
+        .bind(tenant)
+        .bind(queue)
+        .execute(&mut *connection)
+        .await?
+        .rows_affected()
+    {
+        0 => Ok(None),
+        _ => release(connection, tenant, queue).await.map(Some),
     }
 }
 

@@ -47,6 +47,11 @@ pub async fn store(
     upsert_incidents(connection, &touched).await?;
     upsert_waiting(connection, &Vec::from_iter(touched.iter().filter(waits))).await?;
     send_to_review(connection, &touched).await?;
+    let tenants = BTreeSet::from_iter(touched.iter().map(|it| it.group.lane.tenant.as_str()));
+    sqlx::query("UPDATE triage.tenants SET last_alert_at = now() WHERE name = ANY ($1) AND resource IS NOT NULL")
+        .bind(Vec::from_iter(tenants))
+        .execute(&mut *connection)
+        .await?;
 
     let is_sooner = |it: &&Touched| *it.first.fate == Fate::Triage && it.group.due.is_some();
     let queues: BTreeSet<_> = touched
@@ -157,8 +162,10 @@ async fn upsert_waiting(
               LATERAL (SELECT coalesce(sooner, (SELECT due_at FROM triage.waiting WHERE incident_id = i.id)) AS due) d
          ON CONFLICT ON CONSTRAINT waiting_pkey DO UPDATE
          SET rank = least(w.rank, excluded.rank), bytes = least(w.bytes + excluded.bytes, 1e9),
-             open = excluded.open, due_at = least(w.due_at, excluded.due_at),
-             state = CASE WHEN w.state = 'scheduled' THEN excluded.state ELSE w.state END",
+             open = excluded.open,
+             -- A graver alert may make it exempt from a budget.
+             due_at = CASE WHEN w.state = 'over_budget' THEN clock_timestamp() ELSE least(w.due_at, excluded.due_at) END,
+             state = CASE w.state WHEN 'scheduled' THEN excluded.state WHEN 'over_budget' THEN 'due' ELSE w.state END",
     )
     .bind(column(touched, |it| it.id))
     .bind(column(touched, |it| it.group.due))

@@ -16,6 +16,8 @@ CREATE TYPE triage.wait_state AS ENUM (
     'suspect',
     -- Refused by one model, and due on `model` only.
     'passed_on',
+    -- Its tenant's budget is spent.
+    'over_budget',
     -- Its tenant is on hold.
     'parked'
 );

@@ -8,7 +8,12 @@ const MOST_BYTES: i64 = 4 << 20;
 const MOST_ATTEMPTS: i64 = 200;
 
 impl Store {
-    pub async fn incident_detail(&self, incident: Incident) -> Result<IncidentDetail> {
+    /// The instructions in a prompt are the operator's own, and not every reader's to see.
+    pub async fn incident_detail(
+        &self,
+        incident: Incident,
+        with_instructions: bool,
+    ) -> Result<IncidentDetail> {
         let alerts = sqlx::query_as(
             "SELECT external_id AS id, format, event_time, triage.severity_name(severity) AS severity,
                     rule, title, payload AS original
@@ -32,12 +37,12 @@ impl Store {
                      -- Release 0.1.0 kept the prompt and reply with the verdict.
                      coalesce(c.reply, v.reply) AS reply,
                      coalesce((SELECT body || E'\n\n' FROM triage.instructions
-                               WHERE hash = coalesce(c.instructions_hash, v.instructions_hash)), '')
+                               WHERE $2 AND hash = coalesce(c.instructions_hash, v.instructions_hash)), '')
                          || coalesce(c.prompt, v.prompt) AS prompt
               FROM triage.verdict_log v LEFT JOIN triage.calls c USING (incident_id, lease)
               WHERE incident_id = $1 ORDER BY id DESC",
         )
-        .bind(incident.id)
+        .bind(incident.id).bind(with_instructions)
         .fetch_all(&self.pool)
         .await?;
         let attempts = sqlx::query_as(

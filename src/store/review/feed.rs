@@ -22,14 +22,20 @@ macro_rules! feed_entries {
 }
 pub(super) use feed_entries;
 
+#[derive(sqlx::FromRow)]
+pub struct Published {
+    /// More may be waiting.
+    pub more: bool,
+    /// The queue, the severity and the seconds taken, for each that was its incident's first.
+    #[sqlx(json)]
+    pub waits: Vec<(String, String, f64)>,
+}
+
 impl Store {
-    /// Gives some of the committed verdicts their positions. True if more may be waiting.
-    pub async fn publish_verdicts(&self) -> Result<bool> {
-        sqlx::query_scalar("SELECT triage.publish($1) = $1")
-            .bind(PUBLISH_STEP)
-            .fetch_one(&self.pool)
-            .await
-            .map_err(Into::into)
+    /// Gives some of the committed verdicts their positions.
+    pub async fn publish_verdicts(&self) -> Result<Published> {
+        let query = sqlx::query_as("SELECT looked_at = $1 AS more, waits FROM triage.publish($1)");
+        Ok(query.bind(PUBLISH_STEP).fetch_one(&self.pool).await?)
     }
 
     /// The position itself if this database has given it out, and otherwise the last one before it that it has.

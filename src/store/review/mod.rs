@@ -9,5 +9,5 @@ mod outbox;
 mod retention;
 mod verdicts;
 
-pub use outbox::{Delivery, Subscription};
+pub use outbox::{Delivery, Outbox, Settled, Subscription};
 pub use retention::RetentionStep;

@@ -91,7 +91,7 @@ CREATE FUNCTION triage.most_input(
 DECLARE
     tokens integer := r.overhead_tokens + c.bytes / r.bytes_per_token;
 BEGIN
-    IF num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0 AND tokens < m.max_input_tokens THEN
+    IF (r.budgets OR num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0) AND tokens < m.max_input_tokens THEN
         tokens := tokens
             + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0) / r.bytes_per_token
             + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(c.incident_id))
@@ -107,7 +107,9 @@ RETURN CASE WHEN m.counting = 'input_and_cap' THEN input + m.max_output_tokens
             WHEN m.counting = 'uncached_input' AND m.name = ANY (r.cached_by) THEN greatest(1, input - r.system_tokens)
             ELSE input END;
 
-CREATE TYPE triage.booking AS (incident_id bigint, start_number bigint, starts timestamptz, tokens integer, spending integer);
+CREATE TYPE triage.booking AS (
+    incident_id bigint, tenant text, start_number bigint, starts timestamptz, tokens integer, spending integer
+);
 
 -- Books starts for up to n incidents, or one canary, as far as the model's pace allows.
 CREATE FUNCTION triage.book(
@@ -119,29 +121,50 @@ DECLARE
     starts timestamptz;
     input integer;
     tokens integer;
-    furthest integer := 0;
+    furthest integer;
+    skipped text[] := '{}';
+    skipped_before integer;
+    taken bigint[] := '{}';
 BEGIN
     bookings := '{}';
-    FOR c IN
-        SELECT * FROM triage.pick(q.name, qs.turn, n, qs.due_floor, at) WHERE work = 'due'
-        UNION ALL SELECT * FROM triage.pick_passed_on(q.name, m.name, n) WHERE work = 'passed_on'
-        UNION ALL SELECT NULL, NULL, 0, 0 WHERE work = 'canary'
+    -- Again if a tenant turns out to be past its budget, so that the room goes to the others.
     LOOP
-        input := triage.most_input(q, m, ms, r, c);
-        tokens := triage.expected_charge(m, r, input);
-        IF triage.token_limit(ms, m) IS NOT NULL THEN
-            ms := triage.make_room(ms, m, tokens);
-        END IF;
-        blocked := triage.lack_of_quota(m, ms, input + m.max_output_tokens, at);
-        EXIT WHEN blocked IS NOT NULL;
-        starts := greatest(at, triage.next_start(ms));
-        ms := triage.book_start(ms, m, starts, tokens, input + m.max_output_tokens);
-        bookings := bookings || (c.incident_id, ms.starts, starts, tokens, input + m.max_output_tokens)::triage.booking;
-        qs.last_start_number := ms.starts;
-        IF c.place > furthest THEN
-            furthest := c.place;
-            qs.turn := c.tenant;
-        END IF;
+        skipped_before := cardinality(skipped);
+        furthest := 0;
+        FOR c IN
+            SELECT * FROM triage.pick(q.name, qs.turn, n - cardinality(bookings), skipped, taken, qs.due_floor, at)
+            WHERE work = 'due'
+            UNION ALL SELECT * FROM triage.pick_passed_on(q.name, m.name, n) WHERE work = 'passed_on'
+            UNION ALL SELECT NULL, NULL, 0, 0 WHERE work = 'canary'
+        LOOP
+            CONTINUE WHEN c.tenant = ANY (skipped);
+            input := triage.most_input(q, m, ms, r, c);
+            IF r.budgets THEN
+                IF NOT triage.within_budget(q.name, c.incident_id, c.tenant, input + m.max_output_tokens, (
+                    SELECT coalesce(sum(b.spending), 0) FROM unnest(bookings) b WHERE b.tenant = c.tenant), at)
+                THEN
+                    skipped := skipped || c.tenant;
+                    CONTINUE;
+                END IF;
+                taken := taken || c.incident_id;
+            END IF;
+            tokens := triage.expected_charge(m, r, input);
+            IF triage.token_limit(ms, m) IS NOT NULL THEN
+                ms := triage.make_room(ms, m, tokens);
+            END IF;
+            blocked := triage.lack_of_quota(m, ms, input + m.max_output_tokens, at);
+            EXIT WHEN blocked IS NOT NULL;
+            starts := greatest(at, triage.next_start(ms));
+            ms := triage.book_start(ms, m, starts, tokens, input + m.max_output_tokens);
+            bookings := bookings
+                || (c.incident_id, c.tenant, ms.starts, starts, tokens, input + m.max_output_tokens)::triage.booking;
+            qs.last_start_number := ms.starts;
+            IF c.place > furthest THEN
+                furthest := c.place;
+                qs.turn := c.tenant;
+            END IF;
+        END LOOP;
+        EXIT WHEN cardinality(skipped) = skipped_before OR blocked IS NOT NULL OR work <> 'due';
     END LOOP;
 END $$;
 
@@ -261,7 +284,10 @@ BEGIN
     IF blocked = 'provider' THEN
         ms.window_bound_at := at;
     END IF;
-    ms.wants := triage.update_wants(ms.wants, q, qs, r.worker, blocked, work <> 'none' AND room.valve > 0, at);
+    ms.wants := triage.update_wants(
+        ms.wants, q, qs, r.worker,
+        coalesce(blocked, CASE WHEN r.asks_again AND work <> 'none' AND room.valve > 0 THEN 'priority'::triage.obstacle END),
+        work <> 'none' AND room.valve > 0, at);
     -- Room that this worker leaves unused goes to whichever queue is next.
     IF triage.model_room(room) > 0 AND coalesce(blocked, 'valve') IN ('valve', 'priority') AND ms.wants - q.name <> '{}'
         AND (blocked = 'priority' OR wanted OR freed + started > 0)

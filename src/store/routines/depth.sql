@@ -19,7 +19,8 @@ BEGIN
             FROM generate_series(0, pages - 1, step) page
             CROSS JOIN LATERAL (
                 SELECT queue, triage.is_due(state, due_at, at) AS due FROM triage.waiting
-                WHERE ctid >= format('(%s,0)', page)::tid AND ctid < format('(%s,0)', page + 1)::tid AND state <> 'parked'
+                WHERE ctid >= format('(%s,0)', page)::tid AND ctid < format('(%s,0)', page + 1)::tid
+                  AND state NOT IN ('parked', 'over_budget')
                 OFFSET 0) w
             GROUP BY queue) s);
 END $$;

@@ -33,6 +33,7 @@ BEGIN
     DELETE FROM triage.outbox o USING gone WHERE o.position = gone.position;
 
     DELETE FROM triage.usage_archive WHERE tenant = erased;
+    DELETE FROM triage.incident_archive WHERE tenant = erased;
     DELETE FROM triage.rejected WHERE tenant = erased;
     DELETE FROM triage.agreement WHERE tenant = erased;
     DELETE FROM triage.actions WHERE tenant = erased OR (action = 'connect' AND target = erased);

@@ -138,6 +138,10 @@ BEGIN
     PERFORM triage.lock_model(model) FROM (SELECT model FROM unnest(r.models) model ORDER BY 1) in_order;
     PERFORM triage.lock_queue(r.queue);
     SELECT * INTO STRICT q FROM triage.queues WHERE queues.name = r.queue;
+    r.budgets := EXISTS (SELECT FROM triage.budgets WHERE tenant > '') AND NOT triage.is_evaluation(q);
+    IF r.budgets THEN
+        PERFORM triage.lock_budgets();
+    END IF;
     SELECT * INTO STRICT old_qs FROM triage.state_of_queue(r.queue);
     at := clock_timestamp();
     qs := old_qs;
@@ -162,6 +166,9 @@ BEGIN
     IF cardinality(reports) > 0 THEN
         ended := triage.end_leases(q, r, reports, at);
         batch_failed := triage.count_in_batches(ended, at);
+        IF r.budgets THEN
+            PERFORM triage.charge_budgets(ended, at);
+        END IF;
         SELECT array_agg(((was).incident_id, (was).tenant, (was).attempts + 1, conclusion, (was).lease, (was).model,
                           outcome, error)::triage.decided) FILTER (WHERE move = 'decide' AND (was).incident_id IS NOT NULL),
                qs.throttled_total + count(*) FILTER (WHERE outcome = 'throttled')

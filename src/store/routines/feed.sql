@@ -37,9 +37,9 @@ BEGIN
     RETURN first;
 END $$;
 
--- Moves committed verdicts to the feed, and returns how many it looked at.
+-- Moves committed verdicts to the feed. Gives how many it looked at, and how long each first verdict took.
 -- Each step is a lookup by key, so the plan holds whatever the statistics say.
-CREATE FUNCTION triage.publish(most integer) RETURNS integer LANGUAGE plpgsql
+CREATE FUNCTION triage.publish(most integer, OUT looked_at integer, OUT waits jsonb) LANGUAGE plpgsql
 SET jit = off SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     taken bigint[];
@@ -49,9 +49,17 @@ DECLARE
 BEGIN
     PERFORM triage.lock_feed();
     taken := ARRAY(SELECT verdict_id FROM triage.unpublished ORDER BY verdict_id LIMIT most);
-    IF cardinality(taken) = 0 THEN
-        RETURN 0;
+    looked_at := cardinality(taken);
+    waits := '[]';
+    IF looked_at = 0 THEN
+        RETURN;
     END IF;
+
+    SELECT coalesce(jsonb_agg(jsonb_build_array(
+               v.queue, triage.severity_name(i.severity), triage.seconds(v.decided_at - i.created_at))), '[]')
+    INTO waits FROM triage.verdict_log v JOIN triage.incidents i ON i.id = v.incident_id
+    WHERE v.id = ANY (taken) AND v.source <> 'analyst'
+      AND v.id = (SELECT min(id) FROM triage.verdict_log WHERE incident_id = v.incident_id);
 
     span := triage.open_span();
     WITH added AS (
@@ -77,5 +85,4 @@ BEGIN
     WHERE f.incident_id = ANY (decided) AND f.standing
       AND f.position < (SELECT max(l.position) FROM triage.feed l WHERE l.incident_id = f.incident_id);
     DELETE FROM triage.unpublished WHERE verdict_id = ANY (taken);
-    RETURN cardinality(taken);
 END $$;

@@ -136,8 +136,8 @@ CREATE FUNCTION triage.learn_rate(s triage.model_state, at timestamptz, load int
 RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     -- Left for jitter on the way to the provider.
-    share_used constant float8 := 0.99;
-    same_place constant float8 := 0.04;
+    share_used constant float8 := 0.98;
+    same_place constant float8 := 0.05;
     -- A pause in which nothing is accepted must not bring the pace to nothing.
     slowest constant float8 := 1 / triage.longest_wait();
     resumes constant timestamptz := greatest(s.paused_until, at + make_interval(secs => least(triage.longest_wait(), wait)));
@@ -150,8 +150,10 @@ BEGIN
     ELSE
         accepted := share_used * greatest(s.learned_rate / 2, least(s.learned_rate, accepted));
     END IF;
-    s.rate_holds := CASE WHEN s.learned_rate > s.rate_limit AND abs(accepted / s.rate_limit - 1) < same_place
-                         THEN s.rate_holds + 1 ELSE 0 END;
+    -- Met with no probe under way, the limit is a little lower than it seemed, or the provider throttles at random.
+    s.rate_holds := CASE WHEN (abs(accepted / s.rate_limit - 1) < same_place) IS NOT TRUE OR s.learned_rate IS NULL THEN 0
+                         WHEN s.learned_rate > s.rate_limit THEN least(s.rate_holds + 1, 3)
+                         ELSE greatest(s.rate_holds - 1, 0) END;
     s.rate_limit := greatest(slowest, accepted);
     s.learned_rate := s.rate_limit;
     s.paused_until := resumes;

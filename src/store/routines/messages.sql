@@ -44,6 +44,7 @@ CREATE TYPE triage.report AS (
     prompt text,
     reply text,
     input_tokens integer,
+    cached_tokens integer,
     output_tokens integer,
     -- Against the limit a minute and the daily cap. Null keeps what was reserved.
     charged_tokens integer,
@@ -73,6 +74,8 @@ CREATE TYPE triage.request AS (
     unfit text[],
     -- Free slots.
     want integer,
+    -- It has more of them, and asks for those as soon as its next batch opens.
+    asks_again boolean,
     -- The open batch. Null opens a new one.
     batch bigint,
     -- After a lost reply, every lease that the worker knows of.
@@ -86,7 +89,9 @@ CREATE TYPE triage.request AS (
     bytes_per_token integer,
     -- In place of the model's own, for an evaluation.
     max_input_tokens integer,
-    max_output_tokens integer
+    max_output_tokens integer,
+    -- Set by the exchange itself: whether any tenant has a budget.
+    budgets boolean
 );
 
 CREATE TYPE triage.lease AS (

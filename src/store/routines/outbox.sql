@@ -2,7 +2,7 @@
 
 -- Copies the next part of the feed to a receiver's outbox, and returns how many entries it read.
 -- A null filter lets everything through.
-CREATE FUNCTION triage.fill_outbox(receiver text, verdicts text[], tenants text[], most integer)
+CREATE FUNCTION triage.fill_outbox(receiver text, verdicts text[], tenants text[], severities smallint[], most integer)
 RETURNS integer LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
@@ -20,7 +20,7 @@ BEGIN
         INSERT INTO triage.outbox (receiver, incident_id, position)
         SELECT receiver, p.incident_id, p.position
         FROM part p
-        WHERE (tenants IS NULL OR p.tenant = ANY (tenants))
+        WHERE (tenants IS NULL OR p.tenant = ANY (tenants)) AND (severities IS NULL OR p.severity = ANY (severities))
           -- Whoever was told of a verdict is also told of the one that replaces it.
           AND (verdicts IS NULL OR (
               SELECT bool_or(f.verdict = ANY (verdicts)) FROM triage.feed f

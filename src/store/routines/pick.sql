@@ -11,8 +11,10 @@ CREATE TYPE triage.candidate AS (
 
 -- Up to n due incidents, locked, in the order to start them. The tenant with the fewest in flight goes first,
 -- and equals take turns. It steps from tenant to tenant in the index, so the backlog's size costs nothing.
-CREATE FUNCTION triage.pick(queue_name text, turn text, n integer, due_floor timestamptz, at timestamptz)
-RETURNS SETOF triage.candidate LANGUAGE plpgsql AS $$
+-- It passes over the `skipped` tenants and the incidents already `taken`.
+CREATE FUNCTION triage.pick(
+    queue_name text, turn text, n integer, skipped text[], taken bigint[], due_floor timestamptz, at timestamptz
+) RETURNS SETOF triage.candidate LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     -- A few more than needed, so that there is a choice when the next in turn already has slots.
@@ -27,7 +29,7 @@ BEGIN
         ORDER BY w.tenant LIMIT 1;
         IF FOUND THEN
             EXIT WHEN wrapped AND last > turn;
-            ring := ring || last;
+            ring := CASE WHEN last = ANY (skipped) THEN ring ELSE ring || last END;
         ELSE
             EXIT WHEN wrapped;
             last := '';
@@ -51,6 +53,7 @@ BEGIN
         SELECT head.*, row_number() OVER () AS nth FROM (
             SELECT w.incident_id, w.bytes FROM triage.waiting w
             WHERE w.queue = queue_name AND w.state = 'due' AND w.tenant = t.tenant AND w.due_at >= due_floor
+              AND w.incident_id <> ALL (taken)
             ORDER BY w.rank, w.due_at
             LIMIT least(n, greatest(1, t.level - t.slots))
             FOR UPDATE SKIP LOCKED

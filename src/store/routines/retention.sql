@@ -1,17 +1,28 @@
 -- Removing what is old.
 
+-- Each incident's first verdict from a triage, in the columns of incident_archive. No review or retry changes it.
+CREATE VIEW triage.first_verdicts AS
+SELECT i.tenant, i.severity, i.created_at AS opened_at, v.decided_at, v.verdict
+FROM triage.verdict_log v JOIN triage.incidents i ON i.id = v.incident_id
+WHERE v.source <> 'analyst' AND NOT EXISTS (
+    SELECT FROM triage.verdict_log earlier
+    WHERE earlier.incident_id = v.incident_id AND earlier.id < v.id AND earlier.source <> 'analyst');
+
 -- Keeps the sums of calls that are removed.
 CREATE FUNCTION triage.archive_usage(gone triage.calls[]) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
     INSERT INTO triage.usage_archive AS total
-        (day, tenant, queue, model, calls, throttled, input_tokens, output_tokens)
+        (day, tenant, queue, model, calls, throttled, input_tokens, output_tokens, cached_tokens, cost, priced_tokens)
     SELECT triage.utc_day(ended_at), coalesce(tenant, ''), queue, model, sum(calls),
-           count(*) FILTER (WHERE outcome = 'throttled'), sum(input_tokens), sum(output_tokens)
+           count(*) FILTER (WHERE outcome = 'throttled'), sum(input_tokens), sum(output_tokens), sum(cached_tokens),
+           coalesce(sum(cost), 0), coalesce(sum(input_tokens + output_tokens) FILTER (WHERE cost IS NOT NULL), 0)
     FROM unnest(gone) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
     ON CONFLICT ON CONSTRAINT usage_archive_pkey DO UPDATE
     SET calls = total.calls + excluded.calls, throttled = total.throttled + excluded.throttled,
         input_tokens = total.input_tokens + excluded.input_tokens,
-        output_tokens = total.output_tokens + excluded.output_tokens;
+        output_tokens = total.output_tokens + excluded.output_tokens,
+        cached_tokens = total.cached_tokens + excluded.cached_tokens, cost = total.cost + excluded.cost,
+        priced_tokens = total.priced_tokens + excluded.priced_tokens;
 END;
 
 -- Removes some of the old records that belong to no incident, batches and canaries. False once there are none.
@@ -65,6 +76,12 @@ BEGIN
     WITH theirs AS (DELETE FROM triage.calls a WHERE incident_id = ANY (ids) RETURNING a)
     SELECT array_agg(a) INTO gone FROM theirs;
     PERFORM triage.archive_usage(gone);
+
+    INSERT INTO triage.incident_archive
+    SELECT i.tenant, i.severity, i.created_at, v.decided_at, v.verdict
+    FROM triage.incidents i LEFT JOIN LATERAL (
+        SELECT * FROM triage.verdict_log WHERE incident_id = i.id AND source <> 'analyst' ORDER BY id LIMIT 1) v ON true
+    WHERE i.id = ANY (ids);
 
     DELETE FROM triage.feed WHERE incident_id = ANY (ids);
     DELETE FROM triage.verdict_log WHERE incident_id = ANY (ids);

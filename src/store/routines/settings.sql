@@ -50,11 +50,15 @@ BEGIN
     END IF;
     DELETE FROM triage.models WHERE name = model_ref;
     INSERT INTO triage.models (name, owner, spec, concurrency, requests_per_minute, tokens_per_minute, tokens_per_day,
-                               max_input_tokens, max_output_tokens, counting, hold, held_until)
+                               max_input_tokens, max_output_tokens, counting, hold, held_until,
+                               input_price, cached_price, output_price)
     VALUES (model_ref, writer, new_spec,
         (new_spec #> '{limits,concurrency}')::integer, (new_spec #> '{limits,requestsPerMinute}')::integer,
         (new_spec #> '{limits,tokensPerMinute}')::bigint, (new_spec #> '{limits,tokensPerDay}')::bigint,
-        (new_spec -> 'maxInputTokens')::integer, output_cap, counts, was.hold, coalesce(was.held_until, '-infinity'))
+        (new_spec -> 'maxInputTokens')::integer, output_cap, counts, was.hold, coalesce(was.held_until, '-infinity'),
+        (new_spec #>> '{price,input}')::numeric,
+        coalesce(new_spec #>> '{price,cachedInput}', new_spec #>> '{price,input}')::numeric,
+        (new_spec #>> '{price,output}')::numeric)
     RETURNING * INTO m;
 
     SELECT * INTO ms FROM triage.state_of_model(model_ref);

@@ -30,6 +30,8 @@ CREATE TYPE triage.ended AS (
 CREATE FUNCTION triage.end_leases(q triage.queues, request triage.request, reports triage.report[], at timestamptz)
 RETURNS triage.ended[] LANGUAGE plpgsql AS $$
 DECLARE
+    priced constant triage.models[] := ARRAY(
+        SELECT m FROM triage.models m WHERE name = ANY (q.models || request.models) AND input_price IS NOT NULL);
     ended triage.ended[];
 BEGIN
     WITH deleted AS (
@@ -41,11 +43,14 @@ BEGIN
     ), stored AS (
         INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, batch_id, outcome, error, calls,
             input_tokens, output_tokens, started_at, ended_at, purpose, alerts, instructions_hash, prompt, reply,
-            charged_tokens)
+            charged_tokens, cached_tokens, cost)
         SELECT lease, (was).incident_id, (was).tenant, q.name, (was).model, (was).worker, (was).batch_id, counts_as,
                error, (latency IS NOT NULL)::integer, coalesce(input_tokens, 0), coalesce(output_tokens, 0),
                (was).started_at, at, purpose, alerts, decode(instructions_hash, 'base64'), prompt, reply,
-               coalesce(charged_tokens, (was).reserved_tokens)
+               coalesce(charged_tokens, (was).reserved_tokens), coalesce(cached_tokens, 0),
+               (SELECT ((input_tokens - cached_tokens) * m.input_price + cached_tokens * m.cached_price
+                        + output_tokens * m.output_price) * 0.000001
+                FROM unnest(priced) m WHERE m.name = (was).model)
         FROM deleted
     )
     SELECT array_agg((

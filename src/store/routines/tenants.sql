@@ -28,3 +28,21 @@ BEGIN ATOMIC
     )
     SELECT tenant FROM parked WHERE tenant IS NOT NULL;
 END;
+
+-- Logs each change of a hold or note, however it is made. The settings say who makes it, and where held work goes.
+CREATE FUNCTION triage.log_tenant_change() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    actor constant text := coalesce(nullif(current_setting('triage.actor', true), ''), 'database role ' || session_user);
+    queue constant text := nullif(current_setting('triage.into_queue', true), '');
+BEGIN
+    INSERT INTO triage.actions (actor, action, target, tenant, detail)
+    SELECT actor, action, NEW.name, NEW.name, detail FROM (VALUES
+        ('hold', '', NEW.held AND OLD.held IS NOT TRUE),
+        ('connect', coalesce('into the queue ' || queue, ''), OLD.held AND NOT NEW.held),
+        ('note', coalesce(NEW.note, '(removed)'), NEW.note IS DISTINCT FROM OLD.note)) change (action, detail, happened)
+    WHERE happened;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER log_tenant_change AFTER INSERT OR UPDATE OF held, note ON triage.tenants
+FOR EACH ROW EXECUTE FUNCTION triage.log_tenant_change();

@@ -33,6 +33,7 @@ const ROUTINES: &[(&str, &str)] = routines![
     "settle",
     "health",
     "history",
+    "budgets",
     "pick",
     "claim",
     "exchange",

@@ -212,7 +212,7 @@ async fn until_empty_says_what_it_left_and_fails_if_it_is_cut_short() {
     let folder = project(&rig.model.base_url, "", 2);
     rig.queue("nightly", |_| {}).await;
     rig.db.enqueue("nightly", "a", 4).await;
-    rig.db.store.hold_tenant("default").await.unwrap();
+    rig.db.store.hold_tenant("default", "test").await.unwrap();
     let said = succeeded(&run(folder.path(), &[], &[("DATABASE_URL", &rig.db.url)]).await);
     assert!(
         said.contains("queue nightly: 4") && said.contains("not triaged: default"),

@@ -1,6 +1,7 @@
 //! The store's claims, the worker and `triage run`.
 
 mod blame;
+mod budgets;
 mod claims;
 mod commands;
 mod failures;

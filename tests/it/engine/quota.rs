@@ -29,7 +29,8 @@ async fn a_stray_refusal_is_soon_outgrown_and_an_idle_window_is_dropped() {
     })
     .await;
     assert_eq!(model(&rig).await.learned_concurrency, None);
-    hand.exchange(&[ended(&leases[0], Outcome::Throttled)], 0).await;
+    hand.exchange(&[ended(&leases[0], Outcome::Throttled)], 0)
+        .await;
     assert!(model(&rig).await.learned_concurrency.is_some());
 
     let night = "UPDATE triage.model_state
@@ -70,7 +71,7 @@ async fn the_output_cap_of_extra_body_and_the_tenants_note_are_reserved() {
     let note = "x".repeat(3000);
     rig.db
         .store
-        .set_tenant_note("a", Some(&note))
+        .set_tenant_note("a", Some(&note), "test")
         .await
         .unwrap();
     rig.db.enqueue("default", "a", 1).await;

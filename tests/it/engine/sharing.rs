@@ -140,7 +140,10 @@ async fn one_refusal_delays_its_incident_and_two_in_a_row_pause_everyone_for_a_c
         Some(4)
     );
 
-    hand.exchange(&[refused(&leases[4])], 0).await;
+    // It was already on its way, so only the next one shows that fewer at once do not help.
+    let next = hand.exchange(&[refused(&leases[4])], 1).await.leases;
+    assert_eq!(rig.db.scalar::<f64>(paused_for).await, 0.0);
+    hand.exchange(&[refused(&next[0])], 0).await;
     assert!((30.0..=60.0).contains(&rig.db.scalar::<f64>(paused_for).await));
     assert!(
         Hand::new(&rig, "default", "other")

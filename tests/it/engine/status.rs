@@ -138,7 +138,7 @@ async fn the_rate_is_the_present_one() {
 #[tokio::test]
 async fn a_connection_is_estimated_from_what_is_left_of_the_day() {
     let mut rig = rig(20, 100).await;
-    rig.db.store.hold_tenant("a").await.unwrap();
+    rig.db.store.hold_tenant("a", "test").await.unwrap();
     rig.db.enqueue("default", "a", 40).await;
     let estimated = async |rig: &Rig| estimate(&rig.db.store, "a", "default").await.unwrap();
     let uncapped = estimated(&rig).await;

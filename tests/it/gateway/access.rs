@@ -89,7 +89,7 @@ async fn populate(site: &Site, gateway: &Gateway) -> i64 {
             gateway.request(Method::POST, ADMIN, &format!("/v1/alerts?tenant={tenant}"));
         assert_eq!(reply(unreadable.body("{\"torn\": \n")).await.0, 422);
     }
-    site.db.store.hold_tenant("globex").await.unwrap();
+    site.db.store.hold_tenant("globex", "test").await.unwrap();
     reviewed
 }
 

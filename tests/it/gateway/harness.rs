@@ -58,9 +58,16 @@ impl Site {
 
     /// Replaces the file in one step, as the kubelet does.
     pub fn write(&self, name: &str, content: &Value) {
-        let draft = self.files.path().join("draft");
-        std::fs::write(&draft, content.to_string()).unwrap();
-        std::fs::rename(draft, self.files.path().join(name)).unwrap();
+        self.write_text(name, &content.to_string());
+    }
+
+    pub fn write_text(&self, name: &str, content: &str) {
+        std::fs::write(self.path("draft"), content).unwrap();
+        std::fs::rename(self.path("draft"), self.path(name)).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.files.path().join(name)
     }
 
     pub async fn gateway(&self) -> Gateway {

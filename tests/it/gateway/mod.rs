@@ -10,6 +10,7 @@ mod listing;
 pub mod receiver;
 mod retention;
 mod review;
+mod tenants;
 mod valves;
 mod verdict_fields;
 mod webhooks;

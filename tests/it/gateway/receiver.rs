@@ -25,6 +25,8 @@ pub enum Health {
 #[derive(Default)]
 pub struct Log {
     pub health: Health,
+    /// A tenant whose verdicts get a 422.
+    pub refuses: Option<&'static str>,
     /// The `webhook-id` of every request.
     pub tries: Vec<String>,
     /// The `data` of those that it answered with a 2xx.
@@ -88,6 +90,10 @@ async fn receive(
     let health = {
         let mut log = log.lock().unwrap();
         log.tries.push(id.into());
+        let tenant = serde_json::from_str::<Value>(&body).unwrap()["data"]["tenant"].take();
+        if log.refuses == tenant.as_str() {
+            return StatusCode::UNPROCESSABLE_ENTITY;
+        }
         if log.health == Health::Up {
             log.accepted
                 .push(serde_json::from_str::<Value>(&body).unwrap()["data"].take());

@@ -26,7 +26,7 @@ async fn tenants_left(site: &Site) -> Vec<String> {
 async fn only_old_decided_and_delivered_incidents_go_and_usage_stays_true() {
     let site = Site::new().await;
     let store = &site.db.store;
-    store.register_receivers(&["soar"]).await.unwrap();
+    store.register_receivers(&["soar"], true).await.unwrap();
     site.db.enqueue("default", "waiting", 120).await;
     site.decided("delivered", "benign", 250).await;
     site.decided("owed", "benign", 1).await;

@@ -54,7 +54,7 @@ async fn valves_are_in_force_on_return_and_are_logged() {
 async fn the_queues_page_shows_the_work_and_connects_a_held_tenant() {
     let site = Site::new().await;
     let gateway = site.gateway().await;
-    site.db.store.hold_tenant("new").await.unwrap();
+    site.db.store.hold_tenant("new", "test").await.unwrap();
     site.db.enqueue("default", "new", 5).await;
     site.db.enqueue("default", "acme", 3).await;
     site.decided("acme", "benign", 2).await;

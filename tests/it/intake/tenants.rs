@@ -10,7 +10,7 @@ use crate::support::until;
 async fn a_held_backlog_is_connected_while_live_alerts_get_verdicts() {
     let site = Site::new().await;
     let store = &site.db.store;
-    store.hold_tenant("new").await.unwrap();
+    store.hold_tenant("new", "test").await.unwrap();
     let history: Vec<_> = (0..5956)
         .map(|n| alert(&format!("host-{n}"), "r", "critical", 5000))
         .collect();
@@ -34,7 +34,7 @@ async fn a_held_backlog_is_connected_while_live_alerts_get_verdicts() {
         }
     };
     let (released, ()) = tokio::join!(
-        store.connect_tenant("new", "backlog"),
+        store.connect_tenant("new", "backlog", "test"),
         live("old", "during")
     );
     assert_eq!(released.unwrap(), 5956);
@@ -60,7 +60,7 @@ async fn a_hold_parks_what_waits_and_an_enqueue_that_outlasts_it_is_freed() {
     let store = &site.db.store;
     for tenant in ["a", "b"] {
         site.send(tenant, &[alert("h", "r", "low", 0)]).await;
-        assert_eq!(store.hold_tenant(tenant).await.unwrap(), 1);
+        assert_eq!(store.hold_tenant(tenant, "test").await.unwrap(), 1);
     }
     site.send("a", &[alert("h", "news", "high", 0)]).await;
     let mut application = store.pool().begin().await.unwrap();
@@ -68,7 +68,10 @@ async fn a_hold_parks_what_waits_and_an_enqueue_that_outlasts_it_is_freed() {
         .execute(&mut *application)
         .await
         .unwrap();
-    assert_eq!(store.connect_tenant("b", "backlog").await.unwrap(), 1);
+    assert_eq!(
+        store.connect_tenant("b", "backlog", "test").await.unwrap(),
+        1
+    );
     application.commit().await.unwrap();
 
     assert_eq!(store.release_stranded().await.unwrap(), 1);
@@ -89,7 +92,7 @@ async fn a_move_and_a_note_reach_one_tenant_only() {
         site.send(tenant, &[alert("h", "r", "low", 0)]).await;
     }
     store
-        .set_tenant_note("a", Some("10.0.0.5 is our scanner"))
+        .set_tenant_note("a", Some("10.0.0.5 is our scanner"), "test")
         .await
         .unwrap();
     assert_eq!(
@@ -143,7 +146,10 @@ async fn erasing_waits_for_calls_in_flight_and_leaves_no_trace() {
     let site = Site::new().await;
     let store = &site.db.store;
     for tenant in ["stays-on", "moves-out"] {
-        store.set_tenant_note(tenant, Some("a note")).await.unwrap();
+        store
+            .set_tenant_note(tenant, Some("a note"), "test")
+            .await
+            .unwrap();
         site.load(
             options(tenant),
             format!("{}\noops", alert("h", "r", "low", 0)),

@@ -6,5 +6,6 @@ mod fallback;
 mod outages;
 mod reconciling;
 mod scaling;
+mod tenants;
 mod valves;
 mod writes;

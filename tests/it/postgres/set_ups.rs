@@ -148,7 +148,7 @@ async fn an_incident_posted_during_its_tenants_erasure_is_erased_or_triaged() {
     tokio::select! { _ = join_all([posting(), posting(), posting()]) => {}, () = erasing => {} }
     rig.db.enqueue("default", "a", 1).await;
     // The last erasure may have been cut short, which leaves the hold.
-    let _ = rig.db.store.connect_tenant("a", "default").await;
+    let _ = rig.db.store.connect_tenant("a", "default", "test").await;
     rig.db.store.release_stranded().await.unwrap();
     rig.until_drained().await;
 

@@ -183,6 +183,20 @@ impl TestDb {
         .unwrap()
     }
 
+    /// As `triage run` declares a TriageTenant of that name.
+    pub async fn declare(&self, name: &str, spec: serde_json::Value) {
+        let rows = self.store.declared_tenants().await.unwrap();
+        let version = rows
+            .iter()
+            .find(|row| row.name == name)
+            .map(|row| row.version);
+        let (owner, spec) = (Owner::local(), serde_json::from_value(spec).unwrap());
+        self.store
+            .declare_tenant(&owner, name, &spec, version)
+            .await
+            .unwrap();
+    }
+
     pub async fn enqueue_payload(&self, tenant: &str, payload: serde_json::Value) -> i64 {
         let query =
             sqlx::query_scalar("SELECT triage.enqueue('default', $1, gen_random_uuid()::text, $2)");

@@ -1,0 +1,54 @@
+//! A cost report as CSV.
+
+use anyhow::Result;
+
+use super::spreadsheet;
+use crate::records::{CostReport, TenantReport};
+
+const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];
+
+/// One row for each tenant, and last the total.
+pub fn report_csv(report: &CostReport) -> Result<Vec<u8>> {
+    let header = cells(report, &report.total)
+        .into_iter()
+        .map(|(name, _)| name);
+    let rows = report.tenants.iter().chain([&report.total]);
+    let rows = rows.map(|row| cells(report, row).into_iter().map(|(_, text)| text));
+    let mut file = Vec::new();
+    spreadsheet::write_rows(&mut file, Some(header), rows)?;
+    Ok(file)
+}
+
+fn cells(report: &CostReport, row: &TenantReport) -> Vec<(String, String)> {
+    let plain = [
+        ("tenant", row.label().into()),
+        ("since", report.since.to_string()),
+        ("until", report.until.to_string()),
+        ("incidents", row.incidents.to_string()),
+        ("true_positive", row.true_positive.to_string()),
+        ("false_positive", row.false_positive.to_string()),
+        ("benign", row.benign.to_string()),
+        ("needs_review", row.needs_review.to_string()),
+        ("calls", row.calls.to_string()),
+        ("input_tokens", row.input_tokens.to_string()),
+        ("cached_tokens", row.cached_tokens.to_string()),
+        ("output_tokens", row.output_tokens.to_string()),
+        ("cost", row.cost.clone()),
+        ("unpriced_tokens", row.unpriced_tokens.to_string()),
+    ];
+    let mut cells = Vec::from(plain.map(|(name, text)| (name.to_owned(), text)));
+    for severity in SEVERITIES {
+        let wait = row.waits.iter().find(|wait| wait.severity == severity);
+        for (name, seconds) in [
+            ("p50", wait.map(|it| it.p50_seconds)),
+            ("p95", wait.map(|it| it.p95_seconds)),
+        ] {
+            let text = seconds.map(|seconds| format!("{seconds:.1}"));
+            cells.push((
+                format!("{severity}_{name}_seconds"),
+                text.unwrap_or_default(),
+            ));
+        }
+    }
+    cells
+}

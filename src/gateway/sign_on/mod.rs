@@ -1,0 +1,219 @@
+//! Single sign-on: its routes and cookies. Sessions are in Postgres, so any replica serves them.
+
+mod provider;
+mod settings;
+
+use anyhow::{Context, Result, ensure};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use cookie::{Cookie, SameSite, time::Duration};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::error::{ApiError, ApiResult};
+use super::tokens::{Token, fingerprint, new_secret};
+use super::{App, Config};
+use provider::{Pending, Provider};
+pub use settings::Settings;
+
+/// A page of another origin cannot send this header, as the gateway allows no such request. Its value is the tenant
+/// that the person acts for, if they have chosen one, URL-encoded as `tenant=NAME`.
+const CONSOLE_HEADER: &str = "triage-console";
+const SESSION: &str = "triage-session";
+const PENDING: &str = "triage-sign-on";
+const PENDING_LASTS: Duration = Duration::minutes(10);
+
+pub struct SignOn {
+    provider: Provider,
+    public_url: String,
+}
+
+#[derive(Deserialize)]
+struct Callback {
+    code: Option<String>,
+    state: Option<String>,
+    error: Option<String>,
+}
+
+/// A fault of the person's own, as opposed to one for the log.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is in no group that may use this console")]
+struct NoGroup(String);
+
+pub fn routes() -> Router<App> {
+    let methods = async |State(app): State<App>| Json(json!({"sign_on": app.sign_on.is_some()}));
+    Router::new()
+        .route("/auth/methods", get(methods))
+        .route("/auth/sign-in", get(sign_in))
+        .route("/auth/callback", get(callback))
+        .route("/auth/sign-out", post(sign_out))
+}
+
+impl SignOn {
+    pub fn new(config: &Config) -> Result<Option<Self>> {
+        let Some(settings) = config.sign_on.clone() else {
+            return Ok(None);
+        };
+        let public_url = config
+            .public_url
+            .clone()
+            .context("--sign-on needs --public-url")?;
+        let callback = format!("{public_url}/auth/callback");
+        let provider = Provider::new(settings, config.client_secret_file.clone(), callback)?;
+        Ok(Some(Self {
+            provider,
+            public_url,
+        }))
+    }
+
+    /// The person behind a request of the console, if it has a session that has not ended.
+    pub async fn person(&self, app: &App, headers: &HeaderMap) -> ApiResult<Option<Token>> {
+        let (Some(secret), Some(console)) =
+            (self.read(headers, SESSION), headers.get(CONSOLE_HEADER))
+        else {
+            return Ok(None);
+        };
+        let Some(session) = app.store.session(&fingerprint(&secret)).await? else {
+            return Ok(None);
+        };
+        let chosen =
+            url::form_urlencoded::parse(console.as_bytes()).find(|(name, _)| name == "tenant");
+        let chosen = chosen.map(|(_, tenant)| tenant);
+        Ok(self
+            .provider
+            .settings
+            .rights(session.name, &session.groups, chosen.as_deref()))
+    }
+
+    /// With the prefix, a neighbouring site cannot plant the cookie.
+    fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", if self.is_secure() { "__Host-" } else { "" })
+    }
+
+    fn is_secure(&self) -> bool {
+        self.public_url.starts_with("https:")
+    }
+
+    fn read(&self, headers: &HeaderMap, name: &str) -> Option<String> {
+        let lines = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .filter_map(|line| line.to_str().ok());
+        let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
+        cookies
+            .find(|it| it.name() == self.full_name(name))
+            .map(|it| it.value().to_owned())
+    }
+
+    fn set(&self, name: &str, value: String, lasts: Duration) -> (header::HeaderName, String) {
+        let cookie = Cookie::build((self.full_name(name), value))
+            .path("/")
+            .max_age(lasts);
+        let cookie = cookie
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(self.is_secure());
+        (header::SET_COOKIE, cookie.to_string())
+    }
+
+    /// The console has the words for each code, so that a link cannot put words of its own there.
+    fn refuse(&self, error: &anyhow::Error) -> Response {
+        tracing::warn!(error = format!("{error:#}"), "a sign-on was refused");
+        let code = if error.is::<NoGroup>() {
+            "no_group"
+        } else {
+            "failed"
+        };
+        let forget = AppendHeaders([self.set(PENDING, String::new(), Duration::ZERO)]);
+        (
+            forget,
+            Redirect::to(&format!("{}/#refused={code}", self.public_url)),
+        )
+            .into_response()
+    }
+
+    async fn finish(&self, app: &App, headers: &HeaderMap, reply: Callback) -> Result<Response> {
+        let pending = self
+            .read(headers, PENDING)
+            .context("this browser began no sign-on, or took too long")?;
+        let pending: Pending = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(pending)?)?;
+        ensure!(
+            reply.state.as_ref() == Some(&pending.state),
+            "the state is not the one that was sent"
+        );
+        let code = (reply.code).with_context(|| {
+            format!(
+                "the provider answered {:?}",
+                reply.error.unwrap_or_default()
+            )
+        })?;
+        let session = self.provider.finish(code, pending).await?;
+        ensure!(!session.groups.is_empty(), NoGroup(session.name));
+
+        let (secret, lasts) = (new_secret(), self.provider.settings.session_length);
+        app.store
+            .begin_session(&fingerprint(&secret), &session, lasts)
+            .await?;
+        tracing::info!(person = session.name, "signed on");
+        let cookies = [
+            self.set(PENDING, String::new(), Duration::ZERO),
+            self.set(SESSION, secret, lasts.try_into()?),
+        ];
+        Ok((
+            AppendHeaders(cookies),
+            Redirect::to(&format!("{}/", self.public_url)),
+        )
+            .into_response())
+    }
+}
+
+fn configured(app: &App) -> ApiResult<&SignOn> {
+    (app.sign_on.as_deref()).ok_or_else(|| ApiError::not_found("single sign-on here"))
+}
+
+async fn sign_in(State(app): State<App>) -> ApiResult<Response> {
+    let sign_on = configured(&app)?;
+    Ok(match sign_on.provider.begin().await {
+        Ok((url, pending)) => {
+            let pending = BASE64_URL_SAFE_NO_PAD.encode(json!(pending).to_string());
+            (
+                [sign_on.set(PENDING, pending, PENDING_LASTS)],
+                Redirect::to(&url),
+            )
+                .into_response()
+        }
+        Err(error) => sign_on.refuse(&error),
+    })
+}
+
+async fn callback(
+    State(app): State<App>,
+    headers: HeaderMap,
+    Query(reply): Query<Callback>,
+) -> ApiResult<Response> {
+    let sign_on = configured(&app)?;
+    let finished = sign_on.finish(&app, &headers, reply).await;
+    Ok(finished.unwrap_or_else(|error| sign_on.refuse(&error)))
+}
+
+async fn sign_out(State(app): State<App>, headers: HeaderMap) -> ApiResult<Response> {
+    let sign_on = configured(&app)?;
+    if !headers.contains_key(CONSOLE_HEADER) {
+        return Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "only the console can sign out",
+        ));
+    }
+    if let Some(secret) = sign_on.read(&headers, SESSION) {
+        app.store.end_session(&fingerprint(&secret)).await?;
+    }
+    Ok((
+        [sign_on.set(SESSION, String::new(), Duration::ZERO)],
+        Json(json!({})),
+    )
+        .into_response())
+}
