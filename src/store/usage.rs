@@ -26,7 +26,8 @@ impl Store {
         let query = sqlx::query_as(
             "SELECT day, tenant, queue, model, sum(calls)::bigint AS calls, sum(throttled)::bigint AS throttled,
                     sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens
-             FROM (SELECT * FROM triage.usage_archive WHERE day > triage.utc_day(now()) - $1
+             FROM (SELECT day, tenant, queue, model, calls, throttled, input_tokens, output_tokens
+                   FROM triage.usage_archive WHERE day > triage.utc_day(now()) - $1
                    UNION ALL
                    SELECT triage.utc_day(ended_at), coalesce(tenant, ''), queue, model, calls,
                           (outcome = 'throttled')::integer, input_tokens, output_tokens

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::{Change, Error, QueueValve, Result, answered};
 use crate::api::{Hold, TriageQueue, TriageQueueSpec};
 
+const SILENCE: &str = "no operator has confirmed it. Check that one runs in this namespace, and that nothing else changed the valve meanwhile.";
 const POLL: Duration = Duration::from_millis(50);
 
 impl From<kube::Error> for Error {
@@ -104,7 +105,8 @@ impl Cluster {
                 None => return Ok(()),
                 Some((_, cause)) if Instant::now() >= deadline => {
                     let is_pause = matches!(change, Change::Hold(Some(_)));
-                    if is_pause && self.stop_workers(&pending).await.is_ok() {
+                    // A running operator would bring the workers straight back.
+                    if is_pause && cause == SILENCE && self.stop_workers(&pending).await.is_ok() {
                         tracing::warn!(
                             "{cause} So the workers were scaled to zero. An operator will bring them back."
                         );
@@ -169,8 +171,7 @@ fn obstacle(object: DeserializeGuard<TriageQueue>, change: Change<'_>) -> Option
         Change::Concurrency(wanted) => queue.spec.valve.concurrency == wanted,
     };
     let current = Some(status.observed_generation) == queue.metadata.generation;
-    let silence = "no operator has confirmed it. Check that one runs in this namespace, and that nothing else changed the valve meanwhile.";
-    (!echoed || !current).then(|| silence.into())
+    (!echoed || !current).then(|| SILENCE.into())
 }
 
 /// By the marks that each tool leaves on what it applies.

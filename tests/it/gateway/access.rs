@@ -90,6 +90,10 @@ async fn populate(site: &Site, gateway: &Gateway) -> i64 {
         assert_eq!(reply(unreadable.body("{\"torn\": \n")).await.0, 422);
     }
     site.db.store.hold_tenant("globex", "test").await.unwrap();
+    crate::support::until("the gateway has indexed them", async || {
+        site.db.count("triage.unindexed").await == 0
+    })
+    .await;
     reviewed
 }
 

@@ -129,8 +129,8 @@ pub async fn decide(executor: impl PgExecutor<'_>, incidents: &[i64], verdict: &
         "WITH done AS (DELETE FROM triage.waiting WHERE incident_id = ANY ($1) RETURNING *),
          tried AS (
              INSERT INTO triage.calls (lease, incident_id, tenant, queue, model, worker, outcome, calls,
-                                          input_tokens, output_tokens, started_at, ended_at)
-             SELECT incident_id, incident_id, tenant, queue, 'main', 'pod/1', 'answered', 1, 700, 40, now(), now()
+                                          input_tokens, output_tokens, charged_tokens, started_at, ended_at)
+             SELECT incident_id, incident_id, tenant, queue, 'main', 'pod/1', 'answered', 1, 700, 40, 740, now(), now()
              FROM done)
          INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, confidence, rationale, source,
                                          model, simulated, attempts, prompt, reply)

@@ -209,7 +209,10 @@ async fn rate_limits_space_the_calls_and_the_daily_cap_ends_the_run() {
 #[tokio::test]
 async fn a_model_out_of_service_is_an_error_and_not_a_score() {
     for (status, words) in [
-        (StatusCode::UNAUTHORIZED, "out of service: HTTP 401"),
+        (
+            StatusCode::UNAUTHORIZED,
+            "out of service: the API key was refused with HTTP 401",
+        ),
         (StatusCode::BAD_GATEWAY, "out of service: HTTP 502"),
     ] {
         let stub = Stub::start(move |_| status.into_response()).await;

@@ -43,11 +43,8 @@ async fn both_routes_answer_record_and_charge_as_their_provider_does() {
             ),
             (Some("42"), Some("first-key"))
         );
-        let output = if api == Dialect::OpenAI {
-            2048
-        } else {
-            usage.output_tokens
-        };
+        // Anthropic counts output against a limit of its own.
+        let output = if api == Dialect::OpenAI { 2048 } else { 0 };
         assert_eq!(call.charged_tokens, u64::from(usage.input_tokens + output));
     }
 }
