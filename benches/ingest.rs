@@ -49,6 +49,11 @@ pub async fn run() -> Result<Vec<Row>> {
         runs[RUNS / 2][figure]
     });
 
+    let (short_table, short_table_memory) =
+        ingest(&db, &write_table(folder.path(), SMALL)?, SMALL).await?;
+    let (long_table, long_table_memory) =
+        ingest(&db, &write_table(folder.path(), LARGE)?, LARGE).await?;
+
     let copy_rate = f64::from(LARGE) / copied;
     let beside_copy = |rate: f64| {
         format!(
@@ -66,8 +71,8 @@ pub async fn run() -> Result<Vec<Row>> {
         row(
             "Ingest 300,000 alerts",
             beside_copy(f64::from(LARGE) / long),
-            "at least 0.20",
-            Some(copied / long >= 0.2),
+            "at least 0.35",
+            Some(copied / long >= 0.35),
         ),
         row(
             "Ingest, each alert an incident",
@@ -88,7 +93,43 @@ pub async fn run() -> Result<Vec<Row>> {
             (long_memory > 0.0)
                 .then_some(long_memory < 100.0 && long_memory <= 1.25 * short_memory),
         ),
+        Row::judged(
+            "Ingest ten times the CSV",
+            format!(
+                "{:.1} times as long, in {long_table_memory:.0} against {short_table_memory:.0} MiB",
+                long_table / short_table
+            ),
+            "at most 12, in the same memory",
+            long_table / short_table <= 12.0 && long_table_memory <= 1.25 * short_table_memory,
+        ),
     ])
+}
+
+/// As Sentinel exports them.
+fn write_table(folder: &Path, count: u32) -> Result<PathBuf> {
+    let path = folder.join(format!("{count}.csv"));
+    let mut file = csv::Writer::from_path(&path)?;
+    file.write_record([
+        "TimeGenerated [UTC]",
+        "SystemAlertId",
+        "AlertName",
+        "AlertSeverity",
+        "Entities",
+    ])?;
+    for n in 0..count {
+        let time =
+            DateTime::from_timestamp(1_750_000_000 + i64::from(n / 20), 0).unwrap_or_default();
+        let entities = json!([{"Type": "host", "HostName": format!("web-{}", n % HOSTS)}]);
+        file.write_record([
+            time.to_rfc3339(),
+            n.to_string(),
+            format!("Rule {}", n % 7),
+            "High".into(),
+            entities.to_string(),
+        ])?;
+    }
+    file.flush()?;
+    Ok(path)
 }
 
 /// Wazuh alerts of about 700 bytes, twenty to a second of event time.

@@ -1,6 +1,7 @@
 //! `make bench`: real processes and a real Postgres, counted at the provider.
 
 mod engine;
+mod floods;
 mod ingest;
 pub mod operator;
 mod pages;
@@ -52,6 +53,7 @@ enum Group {
     Prompts,
     Snapshot,
     Ingest,
+    Floods,
     Pages,
     Operator,
 }
@@ -77,6 +79,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Group::Depth => engine::depth(&options).await,
             Group::Prompts => engine::prompts().await,
             Group::Ingest => ingest::run().await?,
+            Group::Floods => floods::run().await?,
             Group::Pages => pages::run().await?,
             Group::Operator => operator::run().await,
             Group::Snapshot => engine::snapshot().await,

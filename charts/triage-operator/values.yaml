@@ -79,6 +79,8 @@ gateway:
     sessionLength: 8h
     # Such as {group: soc, roles: [review]} or {group: acme-staff, roles: [read], tenants: [acme]}.
     groups: []
+  # Formats of alerts, beside the built-in ones. A change needs no restart.
+  formats: []
   # Delete decided and delivered incidents after this long, such as 90d. Empty keeps them.
   retention: ""
   resources:

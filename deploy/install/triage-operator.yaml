@@ -81,6 +81,17 @@ automountServiceAccountToken: false
 apiVersion: v1
 kind: ConfigMap
 metadata:
+  name: triage-formats
+  namespace: "triage"
+  labels:
+    app.kubernetes.io/name: triage-operator
+    app.kubernetes.io/component: formats
+data:
+  formats.yaml: "[]"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
   name: triage-worker
   namespace: "triage"
   labels:
@@ -373,6 +384,8 @@ spec:
               value: /etc/triage/gateway/tokens.yaml
             - name: TRIAGE_WEBHOOKS_FILE
               value: /etc/triage/gateway/webhooks.yaml
+            - name: TRIAGE_FORMATS_FILE
+              value: /etc/triage/formats/formats.yaml
           ports:
             - name: metrics
               containerPort: 9090
@@ -410,6 +423,9 @@ spec:
             - mountPath: /etc/triage/gateway
               name: gateway
               readOnly: true
+            - mountPath: /etc/triage/formats
+              name: formats
+              readOnly: true
       volumes:
         - name: database
           projected:
@@ -424,6 +440,9 @@ spec:
           secret:
             optional: true
             secretName: triage-gateway
+        - configMap:
+            name: triage-formats
+          name: formats
 ---
 apiVersion: apps/v1
 kind: Deployment

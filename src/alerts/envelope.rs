@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::scanner;
+use super::frames::Frame;
+use super::{MAX_DOCUMENT_BYTES, scanner, wrappers::Inside};
 
 const LISTS: [&str; 12] = [
     "data", "items", "results", "Messages", "Findings", "findings", "value", "hits", "alerts",
@@ -102,7 +103,7 @@ fn one(json: &str) -> Contents {
     }
 }
 
-fn list(json: &str) -> Option<Contents> {
+pub fn list(json: &str) -> Option<Contents> {
     Some(one(json.strip_prefix('[')?.strip_suffix(']')?))
 }
 
@@ -127,7 +128,29 @@ impl<'de> serde::de::Visitor<'de> for Outer<'de> {
 }
 
 /// What the compact object `json` wraps, if it is an envelope.
-pub fn open(json: &str) -> Option<Contents> {
+pub fn open(json: &str) -> Option<Inside> {
+    let contents = contents(json)?;
+    // Every row repeats the names, so long ones would multiply the input.
+    let names: usize = contents
+        .columns
+        .iter()
+        .flatten()
+        .map(|it| it.name.len())
+        .sum();
+    let rows = || one(&contents.values).count();
+    if names > 0 && names.saturating_mul(rows()) > MAX_DOCUMENT_BYTES {
+        let reason = format!(
+            "with the column names in each row, this table is over {} MiB",
+            MAX_DOCUMENT_BYTES >> 20
+        );
+        return Some(Box::new(
+            [Frame::damaged(reason, json.as_bytes())].into_iter(),
+        ));
+    }
+    Some(Box::new(contents.map(Frame::Object)))
+}
+
+fn contents(json: &str) -> Option<Contents> {
     let mut text = serde_json::Deserializer::from_str(json);
     let Outer(outer) =
         serde::Deserializer::deserialize_map(&mut text, Outer(BTreeMap::new())).ok()?;
@@ -147,7 +170,8 @@ pub fn open(json: &str) -> Option<Contents> {
         get("source"),
         Some(r#""aws.guardduty""# | r#""aws.securityhub""#)
     ) {
-        let detail = get("detail")?;
+        let detail = get("detail")
+            .filter(|it| it.starts_with('{') && !has_any(&["rule", "severity", "title"]))?;
         // Security Hub's custom actions put the action's name beside the findings.
         let findings = serde_json::from_str::<Findings>(detail)
             .ok()
@@ -169,8 +193,7 @@ pub fn open(json: &str) -> Option<Contents> {
             .keys()
             .all(|key| matches!(*key, "name" | "columns" | "rows"))
     {
-        // Every row repeats the names, so long ones would multiply the input.
-        let columns = Some(columns).filter(|columns| columns.len() <= 16 << 10)?;
+        let columns = Some(columns).filter(|columns| columns.len() <= 64 << 10)?;
         return Some(Contents {
             columns: Some(serde_json::from_str(columns).ok()?),
             ..list(rows)?

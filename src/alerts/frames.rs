@@ -3,12 +3,15 @@
 use std::{collections::VecDeque, io};
 
 use super::scanner::{Scan, Scanner};
+use super::text::{event_line, zeek};
 use super::window::Window;
-use super::{KEPT_BYTES, MAX_DOCUMENT_BYTES, envelope, storable, torn_line};
+use super::{KEPT_BYTES, MAX_ALERT_BYTES, MAX_DOCUMENT_BYTES, envelope, storable, torn_line};
 
 const BYTE_ORDER_MARK: [u8; 3] = [0xef, 0xbb, 0xbf];
 const RECORD_SEPARATOR: u8 = 0x1e;
 const LOOKAHEAD: usize = 4096;
+/// The copy of an object is measured after this much input, since escapes make it up to six times as long.
+const FED_AT_ONCE: usize = 1 << 20;
 
 pub enum Frame {
     /// Compact, valid JSON.
@@ -21,11 +24,22 @@ pub enum Frame {
     },
 }
 
+impl Frame {
+    pub fn damaged(reason: String, bytes: &[u8]) -> Self {
+        Self::Damaged {
+            reason,
+            text: storable::first_part(bytes.trim_ascii_end(), KEPT_BYTES),
+            bytes: bytes.len(),
+        }
+    }
+}
+
 /// Brackets and commas between objects are passed over, so arrays of any size stream like NDJSON.
 pub struct Frames<'a> {
-    pub window: Window<'a>,
+    window: Window<'a>,
     ready: VecDeque<(u64, Frame)>,
     open_arrays: usize,
+    zeek: zeek::Header,
 }
 
 impl Iterator for Frames<'_> {
@@ -69,7 +83,17 @@ impl<'a> Frames<'a> {
             window,
             ready: VecDeque::new(),
             open_arrays: 0,
+            zeek: zeek::Header::default(),
         }
+    }
+
+    /// Every frame, and then the error that ended the input, if one did.
+    pub fn until_failure(mut self) -> impl Iterator<Item = io::Result<(u64, Frame)>> + 'a {
+        std::iter::from_fn(move || {
+            self.next()
+                .map(Ok)
+                .or_else(|| self.window.failure.take().map(Err))
+        })
     }
 
     /// Tells `[{…` from a log line such as `[INFO] started`.
@@ -91,19 +115,20 @@ impl<'a> Frames<'a> {
         let mut scanner = Scanner::default();
         let mut fed = 0;
         loop {
-            match scanner.feed(&self.window.bytes()[fed..]) {
+            let until = self.window.bytes().len().min(fed + FED_AT_ONCE);
+            match scanner.feed(&self.window.bytes()[fed..until]) {
                 Scan::Complete(taken) => {
                     self.ready
                         .push_back((self.window.line, Frame::Object(scanner.finish())));
                     return self.window.consume(fed + taken);
                 }
                 Scan::Broken(at, reason) => return self.broken(fed + at, reason),
-                Scan::NeedsMore => fed = self.window.bytes().len(),
+                Scan::NeedsMore => fed = until,
             }
-            if fed > MAX_DOCUMENT_BYTES {
-                return self.enormous(scanner);
+            if fed.max(scanner.copied()) > MAX_DOCUMENT_BYTES {
+                return self.enormous(scanner, fed);
             }
-            if !self.window.grow() {
+            if self.window.get(fed).is_none() {
                 return self.broken(fed, "the input ends inside it");
             }
         }
@@ -123,17 +148,18 @@ impl<'a> Frames<'a> {
         .is_some()
     }
 
-    fn enormous(&mut self, mut scanner: Scanner) {
+    fn enormous(&mut self, mut scanner: Scanner, fed: usize) {
         let reason = format!("larger than {} MiB", MAX_DOCUMENT_BYTES >> 20);
         if self.enter_envelope(&reason) {
             return;
         }
-        self.report(reason, self.window.bytes().len());
-        while self.window.grow() {
+        self.report(reason, fed);
+        while self.window.get(0).is_some() {
             scanner.forget();
-            match scanner.feed(self.window.bytes()) {
+            let until = self.window.bytes().len().min(FED_AT_ONCE);
+            match scanner.feed(&self.window.bytes()[..until]) {
                 Scan::Complete(end) | Scan::Broken(end, _) => return self.window.consume(end),
-                Scan::NeedsMore => self.window.consume(self.window.bytes().len()),
+                Scan::NeedsMore => self.window.consume(until),
             }
         }
     }
@@ -189,11 +215,21 @@ impl<'a> Frames<'a> {
     fn text(&mut self) {
         let end = self.line_end(0);
         let line = self.window.bytes()[..end].trim_ascii_end();
-        if line.ends_with(b"]") {
-            self.open_arrays = self.open_arrays.saturating_sub(1);
-        }
         if is_remark(line) {
+            self.zeek.note(line);
             return self.window.consume(end);
+        }
+        // Past the limit it is not parsed, and goes to a person as oversized.
+        let small = Some(line).filter(|line| line.len() <= MAX_ALERT_BYTES);
+        match small.and_then(|line| self.zeek.row(line).or_else(|| event_line::parse(line))) {
+            Some(Ok(json)) => {
+                self.ready
+                    .push_back((self.window.line, Frame::Object(json)));
+                return self.window.consume(end);
+            }
+            Some(Err(reason)) => return self.report(reason, end),
+            None if line.ends_with(b"]") => self.open_arrays = self.open_arrays.saturating_sub(1),
+            None => {}
         }
         self.damaged_line("not a JSON object".into(), end, 0);
     }
@@ -213,15 +249,8 @@ impl<'a> Frames<'a> {
     }
 
     fn report(&mut self, reason: String, bytes: usize) {
-        let text = storable::first_part(self.window.bytes()[..bytes].trim_ascii_end(), KEPT_BYTES);
-        self.ready.push_back((
-            self.window.line,
-            Frame::Damaged {
-                reason,
-                text,
-                bytes,
-            },
-        ));
+        let frame = Frame::damaged(reason, &self.window.bytes()[..bytes]);
+        self.ready.push_back((self.window.line, frame));
         self.window.consume(bytes);
     }
 }

@@ -21,21 +21,22 @@ impl Rules {
     }
 }
 
-pub fn entity_key(alert: &Alert) -> String {
+/// `None` if neither an entity nor the rule could be read: such alerts may have nothing to do with each other.
+pub fn entity_key(alert: &Alert) -> Option<String> {
     match (
         &alert.entities.host,
         &alert.entities.user,
         &alert.entities.source_ip,
     ) {
-        (Some(host), ..) => format!("host:{}", host.to_lowercase()),
-        (_, Some(user), _) => format!("user:{user}"),
-        (.., Some(address)) => format!("address:{address}"),
+        (Some(host), ..) => Some(format!("host:{}", host.to_lowercase())),
+        (_, Some(user), _) => Some(format!("user:{user}")),
+        (.., Some(address)) => Some(format!("address:{address}")),
         _ => rule_key(alert),
     }
 }
 
-pub fn rule_key(alert: &Alert) -> String {
-    format!("rule:{}", alert.rule)
+pub fn rule_key(alert: &Alert) -> Option<String> {
+    alert.rule_is_known.then(|| format!("rule:{}", alert.rule))
 }
 
 /// Only alerts in the same lane can share an incident.

@@ -2,7 +2,6 @@
 
 mod digest;
 mod envelope;
-mod fields;
 mod formats;
 mod frames;
 pub mod grouping;
@@ -10,15 +9,19 @@ mod reader;
 mod scanner;
 mod storable;
 mod tenant;
+mod text;
 mod time;
 mod torn_line;
 mod window;
+mod wrappers;
 
 pub use digest::Digest;
-pub use reader::{Content, Found, Reader, Record};
+pub use formats::{FieldRead, Format, Formats, Unread};
+pub use reader::{Content, Found, ReadOptions, Reader, Record};
 pub use scanner::whole_object;
 pub use storable::is_deeper_than;
 pub use tenant::Tenant;
+pub use time::DateOrder;
 
 use crate::incident::Alert;
 
@@ -31,7 +34,9 @@ pub const KEPT_BYTES: usize = 64 << 10;
 
 /// Reads one JSON value as an alert. What no format claims as one becomes a plain alert.
 pub fn from_value(value: &serde_json::Value) -> Alert {
-    let summary =
-        formats::recognise(value).unwrap_or_else(|| formats::Summary::untitled(formats::UNTITLED));
-    summary.into_alert(value.to_string()).0
+    let formats = Formats::default();
+    let summary = formats
+        .recognise(value)
+        .unwrap_or_else(|| formats.plain(value));
+    summary.into_alert(value.to_string(), None).0
 }

@@ -1,19 +1,37 @@
 //! Turns an input into records: alerts, and everything that is not one.
 
+use std::collections::{HashSet, VecDeque};
 use std::io::{self, Read};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::formats::{FieldRead, Summary, Unread};
 use super::frames::{Frame, Frames};
+use super::text::{foreign_kind, table::Layout};
+use super::time::{self, DateOrder};
 use super::window::Window;
+use super::wrappers::{self, Inside};
 use super::{
-    Digest, KEPT_BYTES, MAX_ALERT_BYTES, MAX_DEPTH, Tenant, digest, envelope, formats, storable,
+    Digest, Formats, KEPT_BYTES, MAX_ALERT_BYTES, MAX_DEPTH, Tenant, digest, envelope, storable,
     tenant,
 };
 use crate::incident::Alert;
 
 const MOST_ENVELOPES: usize = 5;
+/// Parsed, each object or array takes hundreds of bytes, however short its text.
+const MOST_PARSED: usize = 5000;
+/// A table is read ahead this far for a date that shows whether the day or the month comes first.
+const MOST_BYTES_AHEAD: usize = 8 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub formats: Formats,
+    pub dates: Option<DateOrder>,
+    pub tenant_field: Option<String>,
+    /// Past this much input, as decompressed or as expanded, reading ends with [`io::ErrorKind::FileTooLarge`].
+    pub max_bytes: Option<u64>,
+}
 
 #[derive(Debug)]
 pub struct Record {
@@ -42,106 +60,276 @@ pub enum Content {
 pub struct Found {
     pub alert: Alert,
     pub digest: Digest,
+    /// Under which it may be stored already: with its wrapper, or with the keys that its format ignores.
+    pub other_digests: Vec<Digest>,
     pub tenant: Tenant,
-    /// What was wrong with an alert that was read all the same.
-    pub warning: Option<String>,
+    pub unread: Vec<Unread>,
+    /// For the input's first record of each format.
+    pub fields: Vec<FieldRead>,
 }
 
-/// Reads NDJSON, arrays, concatenated and indented objects and vendors' envelopes, plain or gzipped,
-/// in bounded memory. An I/O error comes after every record that was read before it.
+/// Reads JSON, tables and event lines, plain or gzipped, in bounded memory. An I/O error comes after every record that
+/// was read before it.
 pub struct Reader<'a> {
-    frames: Frames<'a>,
-    envelopes: Vec<envelope::Contents>,
+    options: ReadOptions,
+    input: Box<dyn Iterator<Item = io::Result<(u64, Frame)>> + 'a>,
+    is_table: bool,
+    ahead: VecDeque<io::Result<(u64, Frame)>>,
+    has_looked_ahead: bool,
+    /// Each with the digest of the whole, where release 0.1.0 stored that as one alert.
+    envelopes: Vec<(Inside, Option<Digest>)>,
     line: u64,
-    tenant_field: Option<String>,
+    expanded: u64,
+    formats_seen: HashSet<String>,
 }
 
 impl<'a> Reader<'a> {
-    /// Past `max_bytes` of decompressed input, reading ends with [`io::ErrorKind::FileTooLarge`].
-    pub fn new(
-        input: impl Read + 'a,
-        tenant_field: Option<String>,
-        max_bytes: Option<u64>,
-    ) -> io::Result<Self> {
-        let frames = Frames::new(Window::open(input, max_bytes)?);
+    pub fn new(input: impl Read + 'a, options: ReadOptions) -> io::Result<Self> {
+        let mut window = Window::open(input, options.max_bytes)?;
+        window.find(0, 8, |byte| byte == b'\n');
+        if let Some(kind) = foreign_kind(window.bytes()) {
+            let message = format!(
+                "it is {kind}. Only JSON, CSV, TSV, CEF and LEEF are read, plain or gzipped"
+            );
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        let layout = Layout::find(&mut window);
         Ok(Self {
-            frames,
+            options,
+            is_table: layout.is_some(),
+            input: match layout {
+                Some(layout) => Box::new(layout.open(window)),
+                None => Box::new(Frames::new(window).until_failure()),
+            },
+            ahead: VecDeque::new(),
+            has_looked_ahead: false,
             envelopes: Vec::new(),
             line: 0,
-            tenant_field,
+            expanded: 0,
+            formats_seen: HashSet::new(),
         })
     }
 
-    fn next_frame(&mut self) -> Option<Frame> {
-        while let Some(contents) = self.envelopes.last_mut() {
-            match contents.next() {
-                Some(json) => return Some(Frame::Object(json)),
+    fn next_frame(&mut self) -> Option<io::Result<Frame>> {
+        while let Some((inside, _)) = self.envelopes.last_mut() {
+            match inside.next() {
+                Some(frame) => return Some(Ok(frame)),
                 None => self.envelopes.pop(),
             };
         }
-        let (line, frame) = self.frames.next()?;
-        self.line = line;
-        Some(frame)
+        let next = self.ahead.pop_front().or_else(|| self.input.next())?;
+        Some(next.map(|(line, frame)| {
+            self.line = line;
+            frame
+        }))
     }
 
-    fn object(&self, json: String) -> Content {
-        if json.len() > MAX_ALERT_BYTES {
-            return self.oversized(&json, too_large(json.len()));
+    /// `None` if it was a wrapper, and has been opened.
+    fn object(&mut self, json: String) -> Option<Content> {
+        let may_open = self.envelopes.len() < MOST_ENVELOPES;
+        if let Some(inside) = envelope::open(&json).filter(|_| may_open) {
+            self.envelopes.push((inside, None));
+            return None;
         }
-        if storable::is_deeper_than(&json, MAX_DEPTH) {
-            return self.oversized(
+        let is_too_deep = storable::is_deeper_than(&json, MAX_DEPTH);
+        let value = match skim(&json) {
+            Ok(value) => value,
+            Err(_) if is_too_deep || json.len() > MAX_ALERT_BYTES => Value::Null,
+            Err(error) => return Some(unreadable(format!("invalid JSON: {error}"), &json)),
+        };
+        let formats = self.options.formats.clone();
+        let summary = formats.recognise(&value);
+        let is_own = summary.as_ref().is_none_or(|it| it.is_named());
+        let is_whole = json.len() <= MAX_ALERT_BYTES && !is_too_deep;
+        if let Some(inside) = wrappers::open(&json, &value, is_own, &formats).filter(|_| may_open) {
+            self.envelopes
+                .push((inside, is_whole.then(|| digest::of_text(&json, &[]))));
+            return None;
+        }
+        if json.len() > MAX_ALERT_BYTES {
+            return Some(self.oversized(&json, too_large(json.len())));
+        } else if is_too_deep {
+            return Some(self.oversized(
                 &json,
                 format!("nested deeper than the limit of {MAX_DEPTH} levels"),
-            );
+            ));
         }
-        let mut text = serde_json::Deserializer::from_str(&json);
-        text.disable_recursion_limit();
-        match Value::deserialize(&mut text) {
-            Ok(value) => match formats::recognise(&value) {
-                Some(summary) => {
-                    let (tenant, digest) = (self.tenant(&json), digest::of_json(&json, &value));
-                    Content::Alert(Found::new(summary, json, digest, tenant))
-                }
-                None => Content::Skipped,
-            },
-            Err(error) => Content::Unreadable {
-                reason: format!("invalid JSON: {error}"),
-                text: storable::first_part(json.as_bytes(), KEPT_BYTES),
-            },
-        }
+        Some(summary.map_or(Content::Skipped, |summary| {
+            self.alert(summary, json, &value)
+        }))
     }
 
-    fn oversized(&self, text: &str, reason: String) -> Content {
-        let mut outlines = [usize::MAX, KEPT_BYTES]
-            .into_iter()
-            .map(|largest| storable::outline(text, largest));
-        let outline = outlines.find(|outline| outline.len() <= MAX_ALERT_BYTES);
-        let value = outline
-            .and_then(|outline| serde_json::from_str(&outline).ok())
-            .unwrap_or_default();
-        let summary = formats::recognise(&value)
-            .unwrap_or_else(|| formats::Summary::untitled("Oversized alert"));
+    fn alert(&mut self, summary: Summary, json: String, value: &Value) -> Content {
+        if let Some(text) = summary.time().filter(|_| self.options.dates.is_none()) {
+            self.options.dates = time::order_shown(text);
+            if self.is_table && time::is_ambiguous(text) {
+                self.options.dates = self.order_ahead();
+                if self.options.dates.is_none() {
+                    // Stored under a wrong time, it could not be loaded again with the right one.
+                    return unreadable(format!("the time {text:?} {}", time::AMBIGUOUS), &json);
+                }
+            }
+        }
+        let mut other_digests =
+            Vec::from_iter(self.envelopes.iter().filter_map(|(_, whole)| *whole));
+        let mut digest = match is_bulky(&json) {
+            true => digest::of_text(&json, &[]),
+            false => digest::of_json(&json, value),
+        };
+        let ignored = &summary.format.ignore.0;
+        if ignored.iter().any(|key| value.get(key).is_some()) {
+            other_digests.push(std::mem::replace(
+                &mut digest,
+                digest::of_text(&json, ignored),
+            ));
+        }
+        let holds_list = summary.is_plain() && holds_alerts(value, &self.options.formats, 3);
+        let mut found = self.found(summary, self.tenant(&json), json, digest);
+        found.other_digests = other_digests;
+        found.unread.extend(holds_list.then(|| Unread {
+            field: "list",
+            message: "this is read as one alert, though it holds a list of them. If it is a page, set `list` for \
+                      their format (--formats, or the chart's gateway.formats)".into(),
+        }));
+        Content::Alert(found)
+    }
+
+    fn order_ahead(&mut self) -> Option<DateOrder> {
+        let mut left = if std::mem::replace(&mut self.has_looked_ahead, true) {
+            0
+        } else {
+            MOST_BYTES_AHEAD
+        };
+        while left > 0 {
+            let next = self.input.next()?;
+            let order = match &next {
+                Ok((_, Frame::Object(json))) => {
+                    left = left.saturating_sub(json.len());
+                    let value = skim(json).unwrap_or_default();
+                    self.options
+                        .formats
+                        .recognise(&value)
+                        .and_then(|it| time::order_shown(it.time()?))
+                }
+                Ok((_, Frame::Damaged { text, .. })) => {
+                    left = left.saturating_sub(text.len() + 100);
+                    None
+                }
+                Err(_) => {
+                    left = 0;
+                    None
+                }
+            };
+            self.ahead.push_back(next);
+            if order.is_some() {
+                return order;
+            }
+        }
+        None
+    }
+
+    fn oversized(&mut self, text: &str, reason: String) -> Content {
+        let value = outline(text).unwrap_or_default();
+        let (formats, untitled) = (
+            self.options.formats.clone(),
+            json!({"title": "Oversized alert"}),
+        );
+        let summary = formats
+            .recognise(&value)
+            .unwrap_or_else(|| formats.plain(&untitled));
         let payload = json!({ "oversized": reason, "first_part": storable::first_part(text.as_bytes(), KEPT_BYTES) });
-        let digest = digest::of_bytes(text.as_bytes());
-        let found = Found::new(summary, payload.to_string(), digest, self.tenant(text));
+        let mut found = self.found(
+            summary,
+            self.tenant(text),
+            payload.to_string(),
+            digest::of_bytes(text.as_bytes()),
+        );
+        found.unread.clear();
         Content::Oversized { found, reason }
     }
 
+    fn found(
+        &mut self,
+        summary: Summary,
+        tenant: Tenant,
+        payload: String,
+        digest: Digest,
+    ) -> Found {
+        let name = &summary.format.name;
+        let is_first = !self.formats_seen.contains(name) && self.formats_seen.insert(name.clone());
+        let fields = if is_first {
+            summary.fields()
+        } else {
+            Vec::new()
+        };
+        self.expanded += payload.len() as u64;
+        let (alert, unread) = summary.into_alert(payload, self.options.dates);
+        Found {
+            alert,
+            digest,
+            other_digests: Vec::new(),
+            tenant,
+            unread,
+            fields,
+        }
+    }
+
     fn tenant(&self, json: &str) -> Tenant {
-        let field = self.tenant_field.as_deref();
+        let field = self.options.tenant_field.as_deref();
         field.map_or(Tenant::Unnamed, |field| tenant::find(json, field))
     }
 }
 
-impl Found {
-    fn new(summary: formats::Summary, payload: String, digest: Digest, tenant: Tenant) -> Self {
-        let (alert, warning) = summary.into_alert(payload);
-        Self {
-            alert,
-            digest,
-            tenant,
-            warning,
+fn is_bulky(json: &str) -> bool {
+    let is_opening = |byte: &u8| matches!(byte, b'{' | b'[');
+    json.len() > 2 * MOST_PARSED
+        && (json.len() > MAX_ALERT_BYTES || json.bytes().filter(is_opening).count() > MOST_PARSED)
+}
+
+/// The value, without its large parts if it would otherwise take much memory.
+pub(super) fn skim(json: &str) -> serde_json::Result<Value> {
+    if is_bulky(json) || storable::is_deeper_than(json, MAX_DEPTH) {
+        return outline(json);
+    }
+    let mut text = serde_json::Deserializer::from_str(json);
+    text.disable_recursion_limit();
+    Value::deserialize(&mut text)
+}
+
+fn outline(json: &str) -> serde_json::Result<Value> {
+    let mut outlines = [usize::MAX, KEPT_BYTES, 1024]
+        .into_iter()
+        .map(|largest| storable::outline(json, largest));
+    let smallest = || r#"{"title":"Alert with too many fields to read"}"#.into();
+    serde_json::from_str(
+        &outlines
+            .find(|outline| !is_bulky(outline))
+            .unwrap_or_else(smallest),
+    )
+}
+
+/// A wrapper of no known kind is kept whole, since opening it on a guess could drop what it says itself.
+fn holds_alerts(value: &Value, formats: &Formats, levels: u32) -> bool {
+    match value {
+        Value::Array(items) => {
+            items.len() > 1
+                && (formats.is_known(&items[0]) || formats.plain(&items[0]).time().is_some())
         }
+        Value::Object(fields) if levels > 0 => {
+            let is_table = value["columns"].is_array() && value["rows"].is_array();
+            is_table
+                || fields
+                    .values()
+                    .any(|inner| holds_alerts(inner, formats, levels - 1))
+        }
+        _ => false,
+    }
+}
+
+fn unreadable(reason: String, text: &str) -> Content {
+    Content::Unreadable {
+        reason,
+        text: storable::first_part(text.as_bytes(), KEPT_BYTES),
     }
 }
 
@@ -157,26 +345,31 @@ impl Iterator for Reader<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let Some(frame) = self.next_frame() else {
-                return self.frames.window.failure.take().map(Err);
-            };
-            let content = match frame {
-                Frame::Object(json) => match envelope::open(&json) {
-                    Some(contents) if self.envelopes.len() < MOST_ENVELOPES => {
-                        self.envelopes.push(contents);
-                        continue;
-                    }
-                    _ => self.object(json),
-                },
-                Frame::Damaged { text, bytes, .. } if bytes > MAX_ALERT_BYTES => {
-                    self.oversized(&text, too_large(bytes))
+            let content = match self.next_frame()? {
+                Err(error) => return Some(Err(error)),
+                Ok(Frame::Object(json)) => self.object(json),
+                Ok(Frame::Damaged { text, bytes, .. }) if bytes > MAX_ALERT_BYTES => {
+                    Some(self.oversized(&text, too_large(bytes)))
                 }
-                Frame::Damaged { reason, text, .. } => Content::Unreadable { reason, text },
+                Ok(Frame::Damaged { reason, text, .. }) => {
+                    Some(Content::Unreadable { reason, text })
+                }
             };
-            return Some(Ok(Record {
-                line: self.line,
-                content,
-            }));
+            if self
+                .options
+                .max_bytes
+                .is_some_and(|most| self.expanded > most)
+            {
+                (self.input, self.envelopes) = (Box::new(std::iter::empty()), Vec::new());
+                self.ahead.clear();
+                return Some(Err(io::ErrorKind::FileTooLarge.into()));
+            }
+            if let Some(content) = content {
+                return Some(Ok(Record {
+                    line: self.line,
+                    content,
+                }));
+            }
         }
     }
 }

@@ -42,6 +42,8 @@ pub struct Scanner {
     token: Token,
     token_start: usize,
     text_is_odd: bool,
+    /// The control characters in the string that is being read.
+    controls: usize,
 }
 
 impl Scanner {
@@ -68,6 +70,11 @@ impl Scanner {
     pub fn finish(self) -> String {
         String::from_utf8(self.copy)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    }
+
+    /// The most that the copy will take, once the string that is being read has been escaped.
+    pub fn copied(&self) -> usize {
+        self.copy.len() + 5 * self.controls
     }
 
     /// Drops the copy, to pass over an object that is too large to keep.
@@ -157,9 +164,12 @@ impl Scanner {
                     let text = self.copy.split_off(self.token_start);
                     storable::text(&text, &mut self.copy);
                 }
-                self.token = Token::Between;
+                (self.token, self.controls) = (Token::Between, 0);
             }
-            _ => self.text_is_odd = true,
+            byte => {
+                self.text_is_odd = true;
+                self.controls += usize::from(byte < 0x20);
+            }
         }
         self.copy.push(bytes[0]);
         Ok(1)

@@ -21,16 +21,61 @@ const CLOCKS: [&str; 5] = [
     "%H%M%S",
 ];
 const UNREADABLE: &str = "is not a date that can be read";
+pub const AMBIGUOUS: &str = "could be day first or month first: say which with --dates or ?dates=, as day-first or month-first";
+
+/// How to read a date such as 03/04/2026.
+#[derive(
+    Clone, Copy, Debug, PartialEq, serde::Deserialize, strum::EnumString, strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+fn date<'a>(text: &'a str, format: &str) -> Option<(NaiveDate, &'a str)> {
+    NaiveDate::parse_and_remainder(text, format)
+        .ok()
+        .filter(|(day, _)| day.year() >= 1000)
+}
+
+/// With the day first, and with the month first. Excel writes the year with two digits too.
+fn both_ways(text: &str) -> [Option<(NaiveDate, &str)>; 2] {
+    let has_short_year = text
+        .split(['/', ' ', ','])
+        .nth(2)
+        .is_some_and(|year| year.len() == 2);
+    let orders = if has_short_year {
+        ["%d/%m/%y", "%m/%d/%y"]
+    } else {
+        ["%d/%m/%Y", "%m/%d/%Y"]
+    };
+    orders.map(|format| date(text, format))
+}
+
+/// The order that the text itself settles, as 24/03/2026 does.
+pub fn order_shown(text: &str) -> Option<DateOrder> {
+    match text.contains('/').then(|| both_ways(text))? {
+        [Some(_), None] => Some(DateOrder::DayFirst),
+        [None, Some(_)] => Some(DateOrder::MonthFirst),
+        _ => None,
+    }
+}
+
+pub fn is_ambiguous(text: &str) -> bool {
+    matches!(both_ways(text), [Some(one), Some(other)] if one != other)
+}
 
 /// A time without a zone is UTC. The error completes the sentence "the time … ".
-pub fn parse(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub fn parse(text: &str, order: Option<DateOrder>) -> Result<DateTime<Utc>, &'static str> {
     let time = match DateTime::parse_from_str(text, "%+")
         .or_else(|_| DateTime::parse_from_rfc2822(text))
     {
         Ok(time) => time.to_utc(),
         Err(_) => match text.parse().ok().and_then(since_epoch) {
             Some(time) => time,
-            None => spelt_out(text)?,
+            None => spelt_out(text, order)?,
         },
     };
     // Zero and maximum values stand for "unknown" in many tools. A leap second would not fit Postgres.
@@ -51,21 +96,18 @@ fn since_epoch(number: f64) -> Option<DateTime<Utc>> {
         .find(|time| is_plausible(time.year()))
 }
 
-fn spelt_out(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    let date = |format: &str| {
-        NaiveDate::parse_and_remainder(text, format)
-            .ok()
-            .filter(|(day, _)| day.year() >= 1000)
+fn spelt_out(text: &str, order: Option<DateOrder>) -> Result<DateTime<Utc>, &'static str> {
+    let slashed = match (both_ways(text), order) {
+        ([Some(one), Some(other)], None) if one != other => return Err(AMBIGUOUS),
+        ([day_first, month_first], Some(DateOrder::MonthFirst)) => month_first.or(day_first),
+        ([day_first, month_first], _) => day_first.or(month_first),
     };
-    let (day, rest) = match (date("%d/%m/%Y"), date("%m/%d/%Y")) {
-        (Some(one), Some(other)) if one != other => {
-            return Err("could be day first or month first (write it as YYYY-MM-DD)");
-        }
-        (one, other) => one
-            .or(other)
-            .or_else(|| YEAR_FIRST_OR_NAMED.into_iter().find_map(date))
-            .ok_or(UNREADABLE)?,
+    let named = || {
+        YEAR_FIRST_OR_NAMED
+            .into_iter()
+            .find_map(|format| date(text, format))
     };
+    let (day, rest) = slashed.or_else(named).ok_or(UNREADABLE)?;
     let rest = rest.trim_start_matches(['T', 't', ' ', ',', ':', '@']);
     let (clock, zone) = CLOCKS
         .iter()

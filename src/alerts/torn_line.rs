@@ -1,6 +1,6 @@
 //! Finds whole records at the end of a damaged line, as a writer leaves them when it restarts mid-line.
 
-use super::{MAX_ALERT_BYTES, formats, scanner};
+use super::{Formats, MAX_ALERT_BYTES, reader::skim, scanner};
 
 /// Where the run of whole objects that ends `line` begins.
 ///
@@ -32,7 +32,7 @@ pub fn is_log_prefix(text: &[u8]) -> bool {
 
 fn is_vendors(json: &str) -> bool {
     json.len() <= MAX_ALERT_BYTES
-        && serde_json::from_str(json).is_ok_and(|value| formats::is_known(&value))
+        && skim(json).is_ok_and(|value| Formats::default().is_known(&value))
 }
 
 /// Walks back from a final `}` to its partner, which keeps the search linear.

@@ -33,13 +33,17 @@ impl<'a> Window<'a> {
         } else {
             Box::new(input)
         };
-        Ok(Self {
-            input: Box::new(
-                DecodeReaderBytesBuilder::new()
-                    .utf8_passthru(true)
-                    .strip_bom(true)
-                    .build(input),
-            ),
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        Ok(Self::plain(
+            decoder.utf8_passthru(true).strip_bom(true).build(input),
+            max_bytes,
+        ))
+    }
+
+    /// For bytes inside a record. They are not decompressed, as that would escape the limit.
+    pub fn plain(input: impl Read + 'a, max_bytes: Option<u64>) -> Self {
+        Self {
+            input: Box::new(input),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -48,7 +52,7 @@ impl<'a> Window<'a> {
             allowance: max_bytes.unwrap_or(u64::MAX),
             line: 1,
             column: 0,
-        })
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {

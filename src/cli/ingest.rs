@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use strum::VariantNames;
 
 use super::common::{Output, print_json, print_table, printable};
 use super::database::Source;
+use crate::alerts::{DateOrder, FieldRead, Formats};
+use crate::gateway::read_formats;
 use crate::ingest::{Error, Loader, Options, PlannedIncident, Problem, Report, TenantSource};
 use crate::store::Store;
 
@@ -19,7 +23,7 @@ const PROGRESS_LINE_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON or NDJSON, plain or gzipped; - is standard input
+    /// JSON, NDJSON, CSV, TSV, CEF or LEEF, plain or gzipped; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Whose alerts they are; with --tenant-field, the owner of those that name nobody
@@ -31,7 +35,13 @@ pub struct Args {
     /// The queue that takes the alerts
     #[arg(long, default_value = "default")]
     queue: String,
-    /// Show the incidents that would be opened, and store nothing
+    /// A YAML list of formats of alerts, beside the built-in ones
+    #[arg(long, env = "TRIAGE_FORMATS_FILE", value_name = "FILE")]
+    formats: Option<PathBuf>,
+    /// How to read a date such as 03/04/2026, if the file does not show it
+    #[arg(long, value_name = "ORDER", value_parser = PossibleValuesParser::new(DateOrder::VARIANTS).try_map(|it| it.parse::<DateOrder>()))]
+    dates: Option<DateOrder>,
+    /// Show how the alerts are read and the incidents that would be opened, and store nothing
     #[arg(long)]
     dry_run: bool,
     /// Exit with an error if any record is rejected. The rest still loads
@@ -52,8 +62,11 @@ pub async fn run(args: Args) -> Result<()> {
         },
         None => TenantSource::Fixed(args.tenant.unwrap_or_default()),
     };
+    let (formats, is_sound) = formats_from(args.formats.as_deref()).await?;
     let options = Options {
         dry_run: args.dry_run,
+        formats,
+        dates: args.dates,
         ..Options::new(tenant, &args.queue, "")
     };
     let store = args.database.open().await?;
@@ -64,10 +77,23 @@ pub async fn run(args: Args) -> Result<()> {
     }
     outcome?;
     ensure!(
+        is_sound,
+        "the formats file has mistakes, listed above; its other formats were used"
+    );
+    ensure!(
         !args.strict || report.rejected == 0,
         "some records were rejected"
     );
     require_something_readable(&report)
+}
+
+/// With whether the file is free of mistakes.
+async fn formats_from(file: Option<&Path>) -> Result<(Formats, bool)> {
+    let (formats, mistakes) = read_formats(file).await?;
+    for (file, mistake) in file.into_iter().cycle().zip(&mistakes) {
+        eprintln!("warning: {}: {}", name(file), printable(mistake));
+    }
+    Ok((formats, mistakes.is_empty()))
 }
 
 /// Loads files for `triage run`, naming any bad lines on standard error.
@@ -76,8 +102,13 @@ pub async fn load_files(
     files: &[PathBuf],
     tenant: &str,
     queue: &str,
+    formats: Option<&Path>,
 ) -> Result<Report> {
-    let options = Options::new(TenantSource::Fixed(tenant.to_owned()), queue, "");
+    let (formats, _) = formats_from(formats).await?;
+    let options = Options {
+        formats,
+        ..Options::new(TenantSource::Fixed(tenant.to_owned()), queue, "")
+    };
     let (report, outcome) = load(store, files, options).await?;
     outcome
         .and_then(|()| require_something_readable(&report))
@@ -87,8 +118,8 @@ pub async fn load_files(
 fn require_something_readable(report: &Report) -> Result<()> {
     ensure!(
         report.rejected == 0 || report.accepted + report.duplicate > 0,
-        "no alert could be read, for the reasons above. The input must be JSON objects within the limits, \
-         as NDJSON, an array or a vendor's export, plain or gzipped"
+        "no alert could be read, for the reasons above. The input must be JSON, CSV, TSV, CEF or LEEF, \
+         plain or gzipped"
     );
     Ok(())
 }
@@ -212,6 +243,23 @@ impl Progress {
 }
 
 fn print_report(report: &Report) -> Result<()> {
+    let mut out = io::stdout();
+    for read in &report.formats {
+        writeln!(
+            out,
+            "{}, line {}: format {}",
+            read.source, read.line, read.format
+        )?;
+        let row = |it: &FieldRead| {
+            [Some(it.field.into()), it.path.clone(), it.value.clone()]
+                .map(|it| it.unwrap_or("-".into()))
+        };
+        print_table(
+            &["FIELD", "READ FROM", "VALUE"],
+            read.fields.iter().map(row),
+        )?;
+        writeln!(out)?;
+    }
     if let Some(planned) = report
         .planned
         .as_ref()
@@ -229,7 +277,6 @@ fn print_report(report: &Report) -> Result<()> {
         ];
         print_table(&header, planned.iter().map(planned_row))?;
     }
-    let mut out = io::stdout();
     writeln!(out, "{report}")?;
     match report.planned {
         Some(_) => writeln!(
@@ -245,6 +292,9 @@ fn print_report(report: &Report) -> Result<()> {
     ];
     for (why, alerts) in untriaged.into_iter().filter(|(_, alerts)| *alerts > 0) {
         writeln!(out, "alerts {why}: {alerts}")?;
+    }
+    for (field, alerts) in &report.unread_fields {
+        writeln!(out, "alerts whose {field} could not be read: {alerts}")?;
     }
     Ok(())
 }

@@ -238,7 +238,14 @@ async fn load(store: &Store, args: &Args, manifests: &Manifests) -> Result<()> {
         .as_ref()
         .or(only)
         .map_or("default", String::as_str);
-    let report = load_files(store, &args.input, &args.tenant, queue).await?;
+    let report = load_files(
+        store,
+        &args.input,
+        &args.tenant,
+        queue,
+        args.gateway.formats.as_deref(),
+    )
+    .await?;
     eprintln!("Alerts: {report}");
     Ok(())
 }

@@ -3,7 +3,9 @@
 use std::ops::Deref;
 
 use axum::extract::FromRequestParts;
-use axum::http::{StatusCode, header::AUTHORIZATION, request::Parts};
+use axum::http::header::{AUTHORIZATION, ORIGIN};
+use axum::http::{HeaderMap, StatusCode, request::Parts};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::App;
 use super::error::{ApiError, ApiResult};
@@ -43,6 +45,24 @@ impl FromRequestParts<App> for Token {
     }
 }
 
+/// A token where Splunk's collector protocol, Firehose or Basic authentication puts it.
+fn senders_token(headers: &HeaderMap) -> Option<String> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let Some(authorization) = text(AUTHORIZATION.as_str()) else {
+        return text("x-amz-firehose-access-key").map(Into::into);
+    };
+    let (scheme, credentials) = authorization.split_once(' ')?;
+    match &*scheme.to_ascii_lowercase() {
+        "splunk" => Some(credentials.into()),
+        // A browser sends Basic credentials that it remembers from any page, and names that page.
+        "basic" if !headers.contains_key(ORIGIN) => {
+            let pair = String::from_utf8(BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?;
+            Some(pair.split_once(':')?.1.into())
+        }
+        _ => None,
+    }
+}
+
 pub async fn look_up(app: &App, presented: &str) -> ApiResult<Token> {
     let from_file = app.tokens.current();
     let mut known = from_file.entries.iter().chain(&app.local_token);
@@ -61,8 +81,11 @@ impl<const ROLE: u8, const BOUND_TOO: bool> FromRequestParts<App> for Caller<ROL
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
-        let token = Token::from_request_parts(parts, app).await?;
         let role = const { Role::from_repr(ROLE).unwrap() };
+        let token = match senders_token(&parts.headers).filter(|_| role == Role::Ingest) {
+            Some(presented) => look_up(app, presented.trim()).await?,
+            None => Token::from_request_parts(parts, app).await?,
+        };
         if !token.has(role) {
             return Err(forbidden(&token, &format!("lacks the role {role}")));
         }

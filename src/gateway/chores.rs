@@ -33,6 +33,7 @@ pub async fn run(
         tokio::join!(
             reread(&app.tokens),
             reread(receivers),
+            reread(&app.formats),
             async {
                 // First, so that no verdict goes out without its link.
                 while app

@@ -2,12 +2,9 @@
 
 use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
-use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::{StatusCode, Uri, header::CONTENT_ENCODING, request::Parts};
-use futures::TryStreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 use utoipa::IntoParams;
 
@@ -16,7 +13,7 @@ use super::error::{ApiError, ApiResult};
 use crate::alerts;
 
 /// An incident of 1 MiB, and the fields around it.
-pub const MOST_BODY_BYTES: usize = (1 << 20) + 4096;
+const MOST_BODY_BYTES: usize = (1 << 20) + 4096;
 
 /// The query string.
 pub struct Params<T, const PAGED: bool = false>(pub T);
@@ -141,8 +138,8 @@ impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {
             let message = "this route reads no Content-Encoding";
             return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
-        let (bytes, _) = read_body(request, MOST_BODY_BYTES, &app.large_bodies).await?;
-        let text = String::from_utf8_lossy(&bytes);
+        let body = app.memory.receive(request, MOST_BODY_BYTES).await?;
+        let text = String::from_utf8_lossy(&body.bytes);
         let text = text.trim_start_matches('\u{feff}').trim();
         let text = alerts::whole_object(text.as_bytes()).unwrap_or_else(|| text.into());
         if alerts::is_deeper_than(&text, alerts::MAX_DEPTH) {
@@ -157,40 +154,6 @@ impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {
             Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
         }
     }
-}
-
-/// A large body waits its turn, and holds the permit. Small ones never wait behind a slow upload.
-pub async fn read_body(
-    request: Request,
-    most: usize,
-    turns: &Semaphore,
-) -> ApiResult<(Bytes, Option<SemaphorePermit<'_>>)> {
-    if request.body().size_hint().lower() > most as u64 {
-        return Err(too_large(most));
-    }
-    let mut chunks = request.into_body().into_data_stream();
-    let (mut body, mut turn) = (Vec::new(), None);
-    let broken = |error| {
-        ApiError::new(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body broke off: {error}"),
-        )
-    };
-    while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > most {
-            return Err(too_large(most));
-        }
-        if body.len() > MOST_BODY_BYTES && turn.is_none() {
-            turn = turns.acquire().await.ok();
-        }
-    }
-    Ok((body.into(), turn))
-}
-
-pub fn too_large(most: usize) -> ApiError {
-    let message = format!("the body is over {} MiB; nothing was stored", most >> 20);
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 pub fn within<T: PartialOrd + Display>(

@@ -14,6 +14,11 @@ static ALERTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register_int_counter_vec!("triage_alerts_total", help, &["result"]).expect("a new metric")
 });
 
+static UNREAD_FIELDS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "Posted alerts from which a field could not be read.";
+    register_int_counter_vec!("triage_unread_fields_total", help, &["field"]).expect("a new metric")
+});
+
 pub static WEBHOOK_DELIVERIES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let help = "Webhook requests: delivered or failed.";
     register_int_counter_vec!(
@@ -70,5 +75,10 @@ pub fn count_alerts(report: &Report) {
         ("rejected", report.rejected),
     ] {
         ALERTS.with_label_values(&[result]).inc_by(count);
+    }
+    for field in ["time", "severity", "rule", "entity", "list"] {
+        UNREAD_FIELDS
+            .with_label_values(&[field])
+            .inc_by(report.unread_fields.get(field).copied().unwrap_or(0));
     }
 }

@@ -3,9 +3,12 @@
 mod audit;
 mod auth;
 mod chores;
+mod connections;
 pub mod console;
 mod error;
 mod extract;
+mod formats;
+mod memory;
 mod metrics;
 mod openapi;
 mod routes;
@@ -22,19 +25,21 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing::get};
-use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::alerts::Format;
 use crate::store::Store;
 use crate::valves::Valves;
 use error::ApiError;
+pub use formats::read_formats;
+use memory::Memory;
 pub use openapi::document as openapi;
 use sign_on::SignOn;
 use tokens::Token;
 pub use tokens::{fingerprint, new_secret};
 use watched::Watched;
 
-const LARGE_BODIES: usize = 3;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// Under Kubernetes' default grace period of 30 s.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(25);
@@ -49,6 +54,9 @@ pub struct Config {
     /// A YAML list of webhook receivers, reread when it changes
     #[arg(long, env = "TRIAGE_WEBHOOKS_FILE", value_name = "FILE")]
     pub webhooks_file: Option<PathBuf>,
+    /// A YAML list of formats of alerts, beside the built-in ones, reread when it changes
+    #[arg(long, env = "TRIAGE_FORMATS_FILE", value_name = "FILE")]
+    pub formats: Option<PathBuf>,
     /// Removes incidents this long after their verdict, once delivered, such as 90d [default: keep]
     #[arg(long, env = "TRIAGE_RETENTION", value_name = "DURATION", value_parser = retention)]
     pub retention: Option<Duration>,
@@ -89,13 +97,9 @@ fn retention(text: &str) -> Result<Duration> {
 impl Config {
     /// The mistakes in its files, for a command that should not start with any.
     pub async fn mistakes(&self) -> Vec<String> {
-        let tokens = Watched::<Token>::open(self.tokens_file.clone()).await;
-        let receivers = Watched::<webhooks::Receiver>::open(self.webhooks_file.clone()).await;
-        [
-            tokens.current().mistakes.clone(),
-            receivers.current().mistakes.clone(),
-        ]
-        .concat()
+        let tokens = Watched::<Token>::read(self.tokens_file.as_deref()).await;
+        let receivers = Watched::<webhooks::Receiver>::read(self.webhooks_file.as_deref()).await;
+        [tokens.mistakes, receivers.mistakes].concat()
     }
 }
 
@@ -106,8 +110,8 @@ struct App {
     tokens: Arc<Watched<Token>>,
     local_token: Option<Token>,
     sign_on: Option<Arc<SignOn>>,
-    /// Bounds the memory that request bodies take.
-    large_bodies: Arc<Semaphore>,
+    formats: Arc<Watched<Format>>,
+    memory: Arc<Memory>,
 }
 
 /// Serves until `shutdown`, then lets the requests and deliveries in flight end.
@@ -125,7 +129,8 @@ pub async fn serve(
         tokens: Arc::new(Watched::open(config.tokens_file.clone()).await),
         sign_on: SignOn::new(&config)?.map(Arc::new),
         local_token: config.local_token.clone().map(Token::local),
-        large_bodies: Arc::new(Semaphore::new(LARGE_BODIES)),
+        formats: Arc::new(Watched::open(config.formats.clone()).await),
+        memory: Arc::new(Memory::new()),
     };
     if app.tokens.current().entries.is_empty() && app.local_token.is_none() {
         tracing::warn!("the tokens file is absent or lists no token");
@@ -133,15 +138,14 @@ pub async fn serve(
     // A series that starts at its first count hides that count from `rate`.
     metrics::start();
 
-    let server = axum::serve(listener, router(app.clone()))
-        .with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let server = connections::serve(listener, router(app.clone()), &shutdown);
     let chores = chores::run(&app, &receivers, &config, &shutdown);
     let out_of_time = async {
         shutdown.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
-        (served, ()) = async { tokio::join!(server.into_future(), chores) } => served?,
+        _ = async { tokio::join!(server, chores) } => {}
         () = out_of_time => tracing::warn!("stopping with requests still open"),
     }
     Ok(())
@@ -149,6 +153,7 @@ pub async fn serve(
 
 fn router(app: App) -> Router {
     Router::from(routes::all())
+        .merge(routes::collectors::routes())
         .merge(sign_on::routes())
         .route("/openapi.json", get(async || Json(openapi())))
         .method_not_allowed_fallback(async || {

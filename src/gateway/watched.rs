@@ -3,7 +3,7 @@
 
 use std::{
     io::{ErrorKind, read_to_string},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -19,6 +19,8 @@ use super::metrics::CONFIG_ERRORS;
 pub trait Entry: DeserializeOwned + PartialEq + Clone {
     /// What the file is called in metrics.
     const FILE: &str;
+    /// If so, no message quotes the file.
+    const IS_SECRET: bool = true;
 
     /// The message must not quote a secret.
     fn check(&self, earlier: &[Self]) -> Result<()>;
@@ -62,11 +64,11 @@ impl<T: Entry> Watched<T> {
         self.listing.borrow().clone()
     }
 
-    pub async fn reread(&self) {
-        let Some(path) = &self.path else { return };
+    /// Once, and without logging.
+    pub async fn read(path: Option<&Path>) -> Listing<T> {
+        let Some(path) = path else { return parse("") };
         let read = tokio::fs::read(path).await;
-        let read = read.and_then(|bytes| read_to_string(DecodeReaderBytes::new(&bytes[..])));
-        let mut listing = match read {
+        match read.and_then(|bytes| read_to_string(DecodeReaderBytes::new(&bytes[..]))) {
             Ok(text) => parse(&text),
             Err(error) => Listing {
                 mistakes: Vec::from_iter(
@@ -74,7 +76,12 @@ impl<T: Entry> Watched<T> {
                 ),
                 ..parse("")
             },
-        };
+        }
+    }
+
+    pub async fn reread(&self) {
+        let Some(path) = &self.path else { return };
+        let mut listing = Self::read(Some(path)).await;
         let before = self.current();
         for old in before
             .entries
@@ -160,6 +167,7 @@ fn parse_entry<T: Entry>(item: &Value, earlier: &[T]) -> Result<T> {
     let entry: T = serde_path_to_error::deserialize(item).map_err(|error| {
         let message = error.inner().to_string();
         match message.rsplit_once("expected ") {
+            _ if !T::IS_SECRET => anyhow!("{}: {error}", item["name"].as_str().unwrap_or("it")),
             _ if message.starts_with("missing field") => anyhow!(message),
             Some((_, expected)) if message.starts_with("unknown field") => {
                 anyhow!("unknown field; expected {expected}")

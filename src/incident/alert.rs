@@ -7,10 +7,15 @@ use serde::{Deserialize, Serialize};
 pub struct Alert {
     /// The sender's own id, where the format has one.
     pub external_id: Option<String>,
-    pub format: &'static str,
+    pub format: String,
     pub event_time: Option<DateTime<Utc>>,
+    /// When its source last changed it.
+    pub updated_at: Option<DateTime<Utc>>,
     pub severity: Severity,
+    /// Otherwise `severity` is only a stand-in.
+    pub severity_is_known: bool,
     pub rule: String,
+    pub rule_is_known: bool,
     pub title: String,
     pub entities: Entities,
     /// The original, as JSON text.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
 
-use crate::alerts::{Content, Reader, Record};
+use crate::alerts::{Content, ReadOptions, Reader, Record};
 
 const MOST_RECORDS: usize = 4000;
 const MOST_BYTES: usize = 4 << 20;
@@ -78,16 +78,12 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn read(
-        input: impl Read + Send + 'static,
-        tenant_field: Option<String>,
-        max_bytes: Option<u64>,
-    ) -> Self {
+    pub fn read(input: impl Read + Send + 'static, options: ReadOptions) -> Self {
         let shared = Arc::<Shared>::default();
         let end = End(shared.clone());
         let (report, outcome) = oneshot::channel();
         let read = move || {
-            for record in Reader::new(input, tenant_field, max_bytes)? {
+            for record in Reader::new(input, options)? {
                 if !end.push(record?) {
                     break;
                 }

@@ -6,13 +6,15 @@ mod plan;
 mod report;
 mod route;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 pub use estimate::{Estimate, estimate};
-pub use report::{PlannedIncident, Problem, Report};
+pub use report::{FormatRead, PlannedIncident, Problem, Report};
 
-use crate::alerts::{Content, Found, Record, Tenant};
+use crate::alerts::{Content, DateOrder, Formats, Found, ReadOptions, Record, Tenant, Unread};
 use crate::database::IntakeError;
+use crate::records::UnreadField;
 use crate::store::Store;
 use crate::store::intake::{Rejection, check_tenant};
 use batches::Batches;
@@ -38,6 +40,8 @@ pub struct Options {
     /// The file or the sender, as shown beside a rejected record.
     pub source: String,
     pub dry_run: bool,
+    pub formats: Formats,
+    pub dates: Option<DateOrder>,
     /// The most bytes to read, after decompression.
     pub max_bytes: Option<u64>,
 }
@@ -49,6 +53,8 @@ impl Options {
             queue: queue.to_owned(),
             source: source.to_owned(),
             dry_run: false,
+            formats: Formats::default(),
+            dates: None,
             max_bytes: None,
         }
     }
@@ -61,7 +67,7 @@ pub enum Error {
     Store(#[from] IntakeError),
     #[error("the input is over the limit of {} MiB after decompression", .0 >> 20)]
     TooLarge(u64),
-    #[error("cannot read the input past line {line}: {cause}")]
+    #[error("cannot read the input{}: {cause}", if *.line > 0 { format!(" past line {line}") } else { String::new() })]
     Read { line: u64, cause: io::Error },
 }
 
@@ -86,6 +92,8 @@ pub struct Loader<'a> {
     plan: Plan,
     /// Whether the report says that an alert lacked the tenant field.
     fell_back: bool,
+    /// Of the present input, by format, field and tenant.
+    unread: BTreeMap<(String, &'static str), BTreeMap<String, UnreadField>>,
 }
 
 #[derive(Default)]
@@ -111,6 +119,7 @@ impl<'a> Loader<'a> {
             report: Report::default(),
             plan: Plan::default(),
             fell_back: false,
+            unread: BTreeMap::new(),
         })
     }
 
@@ -128,7 +137,22 @@ impl<'a> Loader<'a> {
             TenantSource::Fixed(_) => None,
             TenantSource::Field { path, .. } => Some(path.clone()),
         };
-        let mut batches = Batches::read(reader, tenant_field, self.options.max_bytes);
+        let Options {
+            formats,
+            dates,
+            max_bytes,
+            ..
+        } = self.options.clone();
+        let mut batches = Batches::read(
+            reader,
+            ReadOptions {
+                formats,
+                dates,
+                tenant_field,
+                max_bytes,
+            },
+        );
+        self.unread.clear();
         let mut line = 0;
         while let Some(records) = batches.next().await {
             let mut sorted = Sorted::default();
@@ -145,6 +169,7 @@ impl<'a> Loader<'a> {
                 Plan::store(self.store, queue, &sorted.arrivals, &sorted.rejections).await?
             };
             self.report.add(&admitted);
+            self.store_unread().await?;
             progress(&self.report);
         }
         batches
@@ -183,8 +208,10 @@ impl<'a> Loader<'a> {
         let Found {
             alert,
             digest,
+            other_digests,
             tenant,
-            warning,
+            unread,
+            fields,
         } = found;
         let tenant = match self.tenant_of(tenant, line) {
             Ok(tenant) => tenant,
@@ -204,15 +231,63 @@ impl<'a> Loader<'a> {
                 alert.payload.clone(),
             ));
         }
-        if let Some(reason) = warning {
-            self.warn(line, reason);
+        for unread in unread {
+            self.note_unread(&tenant, &alert.format, unread, line);
+        }
+        if self.options.dry_run && !fields.is_empty() {
+            let (source, format) = (self.options.source.clone(), alert.format.clone());
+            self.report.formats.push(FormatRead {
+                source,
+                line,
+                format,
+                fields,
+            });
         }
         sorted.arrivals.push(Arrival {
             tenant,
             digest,
+            other_digests,
             alert,
             oversized,
         });
+    }
+
+    /// Warns the first time, and counts every time.
+    fn note_unread(
+        &mut self,
+        tenant: &str,
+        format: &str,
+        Unread { field, message }: Unread,
+        line: u64,
+    ) {
+        *self.report.unread_fields.entry(field).or_default() += 1;
+        let tenants = self.unread.entry((format.into(), field)).or_default();
+        let warning = tenants.is_empty().then(|| message.clone());
+        let kept = tenants.entry(tenant.into()).or_insert_with(|| UnreadField {
+            tenant: tenant.into(),
+            source: self.options.source.clone(),
+            format: format.into(),
+            field: field.into(),
+            message,
+            alerts: 0,
+            last_at: chrono::Utc::now(),
+        });
+        kept.alerts += 1;
+        if let Some(warning) = warning {
+            self.warn(line, warning);
+        }
+    }
+
+    async fn store_unread(&mut self) -> Result<(), IntakeError> {
+        let all = self.unread.values_mut().flat_map(BTreeMap::values_mut);
+        let mut news = Vec::from_iter(all.filter(|it| it.alerts > 0));
+        if !news.is_empty() && !self.options.dry_run {
+            self.store
+                .note_unread(&Vec::from_iter(news.iter().map(|it| &**it)))
+                .await?;
+        }
+        news.iter_mut().for_each(|it| it.alerts = 0);
+        Ok(())
     }
 
     fn tenant_of(&mut self, named: Tenant, line: u64) -> Result<String, String> {

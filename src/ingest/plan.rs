@@ -15,6 +15,8 @@ use crate::store::intake::{Fate, Locked, NewAlert, Rejection, Span};
 pub struct Arrival {
     pub tenant: String,
     pub digest: Digest,
+    /// Under which it may be stored already.
+    pub other_digests: Vec<Digest>,
     pub alert: Alert,
     /// Why the alert was cut short. It then goes to a person, not to the model.
     pub oversized: Option<String>,
@@ -92,7 +94,12 @@ impl Plan {
         let router = Router::new(queue, locked.routing(queue, &tenants(arrivals)).await?);
         let sent: Vec<_> = arrivals
             .iter()
-            .map(|it| (&*it.tenant, &it.digest))
+            .flat_map(|it| {
+                [&it.digest]
+                    .into_iter()
+                    .chain(&it.other_digests)
+                    .map(|digest| (&*it.tenant, digest))
+            })
             .collect();
         self.known.extend(locked.already_stored(&sent).await?);
 
@@ -100,7 +107,11 @@ impl Plan {
         let mut fresh = Vec::new();
         for arrival in arrivals {
             let whole = u64::from(arrival.oversized.is_none());
-            if self.known.insert((arrival.tenant.clone(), arrival.digest)) {
+            let is_known =
+                |digest: &Digest| self.known.contains(&(arrival.tenant.clone(), *digest));
+            if !arrival.other_digests.iter().any(is_known)
+                && self.known.insert((arrival.tenant.clone(), arrival.digest))
+            {
                 let routed = router.route(arrival);
                 admitted.accepted += whole;
                 admitted.below_floor += u64::from(routed.fate == Fate::Stored);

@@ -1,11 +1,13 @@
 //! What a load did.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::plan::Admitted;
-use crate::alerts::grouping::Group;
+use crate::alerts::{FieldRead, grouping::Group};
 use crate::incident::Severity;
 
 const MOST_LISTED: usize = 100;
@@ -30,8 +32,14 @@ pub struct Report {
     pub below_floor: u64,
     /// The first 100 rejected records.
     pub problems: Vec<Problem>,
-    /// The first 100 alerts that were read in spite of a fault.
+    /// Faults in spite of which alerts were read. Each is listed once for each source and format, up to 100.
     pub warnings: Vec<Problem>,
+    /// For each field that could not be read, the number of such alerts.
+    pub unread_fields: BTreeMap<&'static str, u64>,
+    /// In a dry run, what was read from the first record of each format in each source.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub formats: Vec<FormatRead>,
     /// In a dry run, the incidents that would be opened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned: Option<Vec<PlannedIncident>>,
@@ -43,6 +51,14 @@ pub struct Problem {
     pub source: String,
     pub line: u64,
     pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FormatRead {
+    pub source: String,
+    pub line: u64,
+    pub format: String,
+    pub fields: Vec<FieldRead>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -59,6 +75,10 @@ pub struct PlannedIncident {
 }
 
 impl Report {
+    pub fn is_all_rejected(&self) -> bool {
+        self.rejected > 0 && self.accepted + self.duplicate + self.skipped == 0
+    }
+
     pub(super) fn add(&mut self, admitted: &Admitted) {
         self.accepted += admitted.accepted;
         self.duplicate += admitted.duplicate;

@@ -56,14 +56,18 @@ impl Router {
         let alert = &arrival.alert;
         let time = alert.event_time.unwrap_or(self.now);
         let queue = match &self.backlog {
-            Some((backlog, before)) if time < *before => backlog,
+            Some((backlog, before)) if time.max(alert.updated_at.unwrap_or(time)) < *before => {
+                backlog
+            }
             _ => &self.named,
         };
         let fate = if let Some(why) = &arrival.oversized {
             Fate::Oversized(format!(
                 "The alert is {why}. Only its first part was kept, and no model has judged it."
             ))
-        } else if alert.severity < floor(&self.named.spec).max(floor(&queue.spec)) {
+        } else if alert.severity_is_known
+            && alert.severity < floor(&self.named.spec).max(floor(&queue.spec))
+        {
             Fate::Stored
         } else if self.held.contains(&arrival.tenant) {
             Fate::Parked
@@ -72,8 +76,8 @@ impl Router {
         };
         let settings = &queue.spec.grouping;
         let key = match settings.by {
-            GroupBy::Entity => Some(grouping::entity_key(alert)),
-            GroupBy::Rule => Some(grouping::rule_key(alert)),
+            GroupBy::Entity => grouping::entity_key(alert),
+            GroupBy::Rule => grouping::rule_key(alert),
             GroupBy::None => None,
         };
         let key = match fate {

@@ -81,3 +81,17 @@ pub struct RejectedRow {
     pub text: String,
     pub rejected_at: DateTime<Utc>,
 }
+
+/// A field that could not be read from the alerts of one source and format.
+#[derive(Debug, Serialize, FromRow, ToSchema)]
+pub struct UnreadField {
+    pub tenant: String,
+    /// The file or the token that sent them.
+    pub source: String,
+    pub format: String,
+    pub field: String,
+    /// What was done instead, and how to map the field.
+    pub message: String,
+    pub alerts: i64,
+    pub last_at: DateTime<Utc>,
+}

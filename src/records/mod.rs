@@ -12,6 +12,6 @@ pub use actions::{Action, Agreement, LoggedAction};
 pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
 pub use detail::{AlertRecord, Attempt, IncidentDetail, VerdictDetail};
 pub use filter::Filter;
-pub use incidents::{Incident, ListPlace, RejectedRow};
+pub use incidents::{Incident, ListPlace, RejectedRow, UnreadField};
 pub use report::{CostReport, ReportQuery, TenantReport, Wait};
 pub use verdicts::{EntityLists, FeedEntry, VerdictRecord};

@@ -18,6 +18,7 @@ env:
   - {name: TRIAGE_LISTEN, value: "0.0.0.0:8080"}
   - {name: TRIAGE_TOKENS_FILE, value: /etc/triage/gateway/tokens.yaml}
   - {name: TRIAGE_WEBHOOKS_FILE, value: /etc/triage/gateway/webhooks.yaml}
+  - {name: TRIAGE_FORMATS_FILE, value: /etc/triage/formats/formats.yaml}
   {{- with include "triage.publicUrl" . }}
   - {name: TRIAGE_PUBLIC_URL, value: {{ quote . }}}
   {{- end }}
@@ -33,12 +34,22 @@ ports:
   - {name: http, containerPort: 8080}
 volumeMounts:
   - {name: gateway, mountPath: /etc/triage/gateway, readOnly: true}
+  - {name: formats, mountPath: /etc/triage/formats, readOnly: true}
 volumes:
   - name: gateway
     secret: {secretName: {{ quote .Values.gateway.existingSecret }}, optional: true}
+  - name: formats
+    configMap: {name: triage-formats}
 {{- end }}
 {{- if .Values.gateway.enabled }}
 {{ include "triage.deployment" (list . "gateway" (include "triage.gateway" .)) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "triage.metadata" (list . "formats") | nindent 2 }}
+data:
+  formats.yaml: {{ toYaml .Values.gateway.formats | quote }}
 ---
 apiVersion: v1
 kind: Service

@@ -9,16 +9,17 @@ use axum::http::{StatusCode, header::CONTENT_ENCODING};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::alerts::{DateOrder, Formats};
 use crate::gateway::auth::{Reader, Sender};
 use crate::gateway::error::{ApiError, ApiResult};
-use crate::gateway::extract::{
-    ListParams, MOST_BODY_BYTES, Page, Params, Payload, TenantParam, read_body, too_large,
-};
+use crate::gateway::extract::{ListParams, Page, Params, Payload, TenantParam};
+use crate::gateway::memory::too_large;
 use crate::gateway::{App, metrics};
 use crate::ingest::{self, Options, Report, TenantSource};
-use crate::records::RejectedRow;
+use crate::records::{RejectedRow, UnreadField};
 
 const MOST_BYTES: usize = 32 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -33,11 +34,18 @@ pub struct AlertParams {
     tenant_field: Option<String>,
     /// By default the token's first queue, or `default`.
     queue: Option<String>,
+    /// `day-first` or `month-first`, for dates such as 03/04/2026.
+    #[param(value_type = Option<String>)]
+    dates: Option<DateOrder>,
+}
+
+impl AlertParams {
+    pub const NAMES: [&str; 4] = ["tenant", "tenant_field", "queue", "dates"];
 }
 
 /// Post alerts
 ///
-/// Any supported format, as NDJSON, an array, one object or a vendor's envelope, plain or gzipped.
+/// Any supported format, as NDJSON, an array, one object, a vendor's envelope, CSV, CEF or LEEF, plain or gzipped.
 /// The reply comes after the commit, and sending an alert again changes nothing.
 #[utoipa::path(post, path = "/v1/alerts", tag = "intake", security(("token" = ["ingest"])),
     params(AlertParams), request_body(content = String, content_type = "application/x-ndjson"),
@@ -51,6 +59,21 @@ pub async fn post_alerts(
     Params(params): Params<AlertParams>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<Report>)> {
+    let report = load(&app, &caller, params, request).await?;
+    let status = if report.is_all_rejected() {
+        StatusCode::UNPROCESSABLE_ENTITY
+    } else {
+        StatusCode::OK
+    };
+    Ok((status, Json(report)))
+}
+
+pub async fn load(
+    app: &App,
+    caller: &Sender,
+    params: AlertParams,
+    request: Request,
+) -> ApiResult<Report> {
     let queue = caller.queue_for(params.queue)?;
     let field = params.tenant_field.filter(|_| caller.tenant.is_none());
     let tenant = match (field, caller.tenant_for(params.tenant)) {
@@ -63,27 +86,21 @@ pub async fn post_alerts(
         }
     };
     check_encoding(&request)?;
-    let (body, turn) = read_body(request, MOST_BYTES, &app.large_bodies).await?;
-    let _turn = match (inflated_size(body.clone()).await, turn) {
-        (size, _) if size > MOST_BYTES => return Err(too_large(MOST_BYTES)),
-        (size, None) if size > MOST_BODY_BYTES => app.large_bodies.acquire().await.ok(),
-        (_, turn) => turn,
-    };
-
+    let body = app.memory.receive(request, MOST_BYTES).await?;
+    let size = inflated_size(body.bytes.clone()).await;
+    if size > MOST_BYTES {
+        return Err(too_large(MOST_BYTES));
+    }
+    let _room = app.memory.room_to_read(size).await?;
     let options = Options {
+        formats: Formats::with(&app.formats.current().entries),
+        dates: params.dates,
         max_bytes: Some(MOST_BYTES as u64),
         ..Options::new(tenant, &queue, &caller.name)
     };
-    let report = ingest::load(&app.store, Cursor::new(body), options, |_| {}).await?;
+    let report = ingest::load(&app.store, Cursor::new(body.bytes.clone()), options, |_| {}).await?;
     metrics::count_alerts(&report);
-    let all_rejected =
-        report.rejected > 0 && report.accepted + report.duplicate + report.skipped == 0;
-    let status = if all_rejected {
-        StatusCode::UNPROCESSABLE_ENTITY
-    } else {
-        StatusCode::OK
-    };
-    Ok((status, Json(report)))
+    Ok(report)
 }
 
 fn check_encoding(request: &Request) -> ApiResult<()> {
@@ -110,6 +127,9 @@ async fn inflated_size(body: Bytes) -> usize {
         let _ = io::copy(&mut inflated, &mut io::sink());
         MOST_BYTES + 1 - inflated.limit() as usize
     };
+    // Each takes a thread.
+    static TURNS: Semaphore = Semaphore::const_new(4);
+    let _turn = TURNS.acquire().await;
     (tokio::task::spawn_blocking(measure).await).expect("inflating does not panic")
 }
 
@@ -182,4 +202,26 @@ pub async fn list_rejected(
         next_cursor: page.next(&rejected, |record| record.id),
         rejected,
     }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct UnreadList {
+    unread: Vec<UnreadField>,
+}
+
+/// List unread fields
+///
+/// Fields that could not be read from the alerts of the last seven days, with how to map them.
+#[utoipa::path(get, path = "/v1/unread", tag = "intake", security(("token" = ["read"])),
+    params(TenantParam), responses((status = OK, body = UnreadList, description = "The latest 500.")))]
+pub async fn list_unread(
+    State(app): State<App>,
+    caller: Reader,
+    Params(only): Params<TenantParam>,
+) -> ApiResult<Json<UnreadList>> {
+    let unread = app
+        .store
+        .unread_fields(caller.tenant_for(only.tenant).as_deref())
+        .await?;
+    Ok(Json(UnreadList { unread }))
 }

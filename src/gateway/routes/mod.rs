@@ -1,6 +1,7 @@
 //! Every route of the API.
 
 mod activity;
+pub mod collectors;
 mod incidents;
 mod intake;
 mod queues;
@@ -19,6 +20,7 @@ pub fn all() -> OpenApiRouter<App> {
         .routes(routes!(intake::post_alerts))
         .routes(routes!(intake::post_incident, incidents::list_incidents))
         .routes(routes!(intake::list_rejected))
+        .routes(routes!(intake::list_unread))
         .routes(routes!(incidents::get_incident))
         .routes(routes!(review::review_incident))
         .routes(routes!(review::retriage_incident))

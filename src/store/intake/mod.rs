@@ -6,6 +6,7 @@ mod lock;
 mod neighbours;
 mod rejected;
 pub(super) mod tenants;
+mod unread;
 mod write;
 
 use chrono::{DateTime, Utc};

@@ -99,7 +99,7 @@ async fn insert_alerts(
     .bind(column(placed, |placed| placed.digest.as_slice()))
     .bind(column(placed, |placed| placed.time))
     .bind(column(&alerts, |alert| alert.external_id.as_deref()))
-    .bind(column(&alerts, |alert| alert.format))
+    .bind(column(&alerts, |alert| alert.format.as_str()))
     .bind(column(&alerts, |alert| alert.severity as i16))
     .bind(column(&alerts, |alert| alert.rule.as_str()))
     .bind(column(&alerts, |alert| alert.title.as_str()))

@@ -35,6 +35,7 @@ BEGIN
     DELETE FROM triage.usage_archive WHERE tenant = erased;
     DELETE FROM triage.incident_archive WHERE tenant = erased;
     DELETE FROM triage.rejected WHERE tenant = erased;
+    DELETE FROM triage.unread_fields WHERE tenant = erased;
     DELETE FROM triage.agreement WHERE tenant = erased;
     DELETE FROM triage.actions WHERE tenant = erased OR (action = 'connect' AND target = erased);
     DELETE FROM triage.tenants WHERE name = erased;

@@ -88,6 +88,10 @@ async fn populate(site: &Site, gateway: &Gateway) -> i64 {
         let unreadable =
             gateway.request(Method::POST, ADMIN, &format!("/v1/alerts?tenant={tenant}"));
         assert_eq!(reply(unreadable.body("{\"torn\": \n")).await.0, 422);
+        let unread = format!(
+            "INSERT INTO triage.unread_fields VALUES ('{tenant}', 'sender', 'plain', 'time', 'none', 1)"
+        );
+        site.db.execute(&unread).await;
     }
     site.db.store.hold_tenant("globex", "test").await.unwrap();
     crate::support::until("the gateway has indexed them", async || {

@@ -18,7 +18,7 @@ impl Site {
     }
 
     /// Standard output, then standard error.
-    async fn run(&self, line: &str, succeeds: bool) -> (String, String) {
+    pub async fn run(&self, line: &str, succeeds: bool) -> (String, String) {
         let output = self.command(line).output().await.unwrap();
         let [out, err] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());

@@ -19,7 +19,7 @@ fn assert_reads(file: &str, expected: &[&str]) {
                     .replace("2025-03-04 ", "")
             });
             let fields = [
-                alert.format.to_owned(),
+                alert.format,
                 or_dash(alert.external_id),
                 or_dash(time),
                 alert.severity.to_string(),
@@ -184,7 +184,7 @@ fn a_time_that_cannot_be_used_costs_no_alert_and_is_named() {
         let Content::Alert(found) = record.content else {
             panic!("{time} cost the alert")
         };
-        let warning = found.warning.unwrap();
+        let warning = &found.unread[0].message;
         assert_eq!(found.alert.event_time, None);
         assert!(
             warning.contains(time) && warning.contains(fault),
@@ -200,7 +200,12 @@ fn an_unknown_severity_is_medium_and_is_named() {
         panic!("the alert was lost")
     };
     assert_eq!(found.alert.severity.to_string(), "medium");
-    assert!(found.warning.unwrap().contains("\"P1\" is not known"));
+    assert!(
+        found
+            .unread
+            .iter()
+            .any(|it| it.message.contains("\"P1\" is not known"))
+    );
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn lane(tenant: u8, alert: &Alert) -> Lane {
     Lane {
         tenant: tenant.to_string(),
         queue: "default".into(),
-        key: Some(entity_key(alert)),
+        key: entity_key(alert),
     }
 }
 
@@ -131,7 +131,7 @@ fn the_entity_is_the_host_else_user_else_address_else_rule() {
         ("source_ip", "address:10.0.0.9"),
         ("rule", "rule:r"),
     ] {
-        assert_eq!(entity_key(&alerts::from_value(&alert)), key);
+        assert_eq!(entity_key(&alerts::from_value(&alert)).unwrap(), key);
         alert[field].take();
     }
 }

@@ -1,5 +1,6 @@
 //! Alerts in: formats, grouping, loading and tenants.
 
+mod any_tool;
 mod command_line;
 mod follow_ups;
 mod formats;
@@ -7,6 +8,8 @@ mod grouping;
 mod loading;
 mod reading;
 mod tenants;
+mod text;
+mod unsure;
 
 use std::io::Cursor;
 

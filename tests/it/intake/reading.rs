@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use triage_operator::alerts::{
-    Content, Digest, MAX_ALERT_BYTES, MAX_DOCUMENT_BYTES, Reader, Record, Tenant,
+    Content, Digest, MAX_ALERT_BYTES, MAX_DOCUMENT_BYTES, ReadOptions, Reader, Record, Tenant,
 };
 use triage_operator::incident::Severity;
 
@@ -19,7 +19,7 @@ pub fn fixture(name: &str) -> String {
 }
 
 pub fn read(input: impl Read) -> Vec<Record> {
-    Reader::new(input, None, None)
+    Reader::new(input, ReadOptions::default())
         .unwrap()
         .map(Result::unwrap)
         .collect()
@@ -57,7 +57,7 @@ fn outline(input: &[u8]) -> String {
         Content::Unreadable { .. } => format!("{line}:!"),
         Content::Skipped => format!("{line}:skipped"),
     };
-    Reader::new(input, None, None)
+    Reader::new(input, ReadOptions::default())
         .unwrap()
         .map(|record| record.map_or("cut".into(), describe))
         .collect::<Vec<_>>()
@@ -216,11 +216,11 @@ fn wrappers_are_opened_only_if_they_say_nothing_themselves() {
         ),
         (
             json!({"_index": "i", "_id": "1", "fields": {"env": "prod"}, "score": 9}),
-            "untitled",
+            "no rule or title",
         ),
         (
             json!({"MessageId": "m", "customer": "acme", "Body": wazuh[0].to_string()}),
-            "untitled",
+            "no rule or title",
         ),
     ] {
         let whole = whole.to_string();
@@ -228,7 +228,10 @@ fn wrappers_are_opened_only_if_they_say_nothing_themselves() {
             panic!("{whole} was lost")
         };
         assert_eq!(found.alert.payload, whole);
-        assert!(found.warning.unwrap().contains(warning), "{whole}");
+        assert!(
+            found.unread.iter().any(|it| it.message.contains(warning)),
+            "{whole}"
+        );
     }
 }
 
@@ -242,7 +245,14 @@ fn the_last_digit_of_a_long_number_tells_two_alerts_apart() {
 fn padding_of_any_shape_hides_neither_tenant_nor_rule() {
     let padded =
         json!({"a": Vec::from_iter(0..300_000), "customer": "globex", "rule": "r"}).to_string();
-    let mut records = Reader::new(padded.as_bytes(), Some("customer".into()), None).unwrap();
+    let mut records = Reader::new(
+        padded.as_bytes(),
+        ReadOptions {
+            tenant_field: Some("customer".into()),
+            ..ReadOptions::default()
+        },
+    )
+    .unwrap();
     let Content::Oversized { found, .. } = records.next().unwrap().unwrap().content else {
         panic!("not oversized")
     };
@@ -329,7 +339,15 @@ fn an_input_that_fails_gives_its_records_first() {
         (&lines[..lines.len() - 4], None, ErrorKind::UnexpectedEof),
     ];
     for (input, limit, kind) in cases {
-        let mut records: Vec<_> = Reader::new(input, None, limit).unwrap().collect();
+        let mut records: Vec<_> = Reader::new(
+            input,
+            ReadOptions {
+                max_bytes: limit,
+                ..ReadOptions::default()
+            },
+        )
+        .unwrap()
+        .collect();
         assert_eq!(records.pop().unwrap().unwrap_err().kind(), kind);
         assert!(records.len() > 1000 && records.iter().all(Result::is_ok));
     }

@@ -1,0 +1,441 @@
+# The built-in formats, in the order in which they are tried. docs/formats.md explains the fields.
+
+- name: wazuh
+  when: [rule.level & agent.id, rule.level & agent.name, rule.level & manager.name, manager.name & location]
+  # archives.json also has the events that matched no rule.
+  skip: "!rule.id & !rule.level"
+  list: data.affected_items
+  id: id
+  time: [timestamp, "@timestamp"]
+  rule: rule.id
+  title: rule.description
+  # The bands of Wazuh's dashboard, with the levels that it calls authorised events as info.
+  severity: {field: rule.level, from: {info: 0, low: 4, medium: 7, high: 12, critical: 15}}
+  # For cloud logs the agent is only the collector, and so is the manager for syslog.
+  host:
+    - data.aws.resource.instanceDetails.instanceId
+    - predecoder.hostname if agent.id=000
+    - data.devname if agent.id=000
+    - location as address if agent.id=000
+    - agent.name if !data.office365.* & !data.aws.* & !data.gcp.* & !data.ms-graph.* & !data.github.* & !data.azure_tag
+    - agent.ip if !agent.name
+    - predecoder.hostname
+  user:
+    - data.dstuser
+    - data.win.eventdata.targetUserName
+    - data.win.eventdata.user
+    - data.srcuser
+    - data.win.eventdata.subjectUserName
+    - data.aws.userIdentity.userName
+    - data.aws.userIdentity.arn
+    - data.aws.resource.accessKeyDetails.userName
+    - data.office365.UserId
+    - data.gcp.protoPayload.authenticationInfo.principalEmail
+    - data.ms-graph.userPrincipalName
+    - data.github.actor
+    - data.userPrincipalName
+  sourceIp:
+    - data.srcip
+    - data.src_ip
+    - data.win.eventdata.ipAddress
+    - data.win.eventdata.sourceIp
+    - data.aws.sourceIPAddress
+    - data.office365.ClientIP
+    - data.gcp.protoPayload.requestMetadata.callerIp
+
+- name: wazuh-5
+  when: [wazuh.rule.title, wazuh.rule.level]
+  id: event.id
+  time: "@timestamp"
+  rule: [wazuh.rule.title, wazuh.rule.id]
+  severity: wazuh.rule.level
+  host: [host.name, host.hostname, wazuh.agent.name]
+  user: user.name
+  sourceIp: source.ip
+
+- name: suricata
+  when:
+    - event_type & alert.signature_id
+    - event_type & alert.signature
+    - event_type & timestamp & flow_id
+    - event_type & timestamp & proto & src_ip & dest_ip
+    - event_type=stats|engine & timestamp
+  # A drop record may carry the alert that caused it.
+  skip: "!event_type=alert & !alert.signature_id & !severity & !rule & !title"
+  time: timestamp
+  rule: alert.signature_id
+  title: alert.signature
+  severity: {field: alert.severity, from: {high: 0, medium: 2, low: 3, info: 4}}
+  # EVE's own host is the sensor.
+  host: [alert.target.ip, dest_ip as private-address, src_ip as private-address]
+  sourceIp: src_ip
+
+- name: falco
+  when: [rule & priority & output, rule & priority & output_fields.*]
+  skip: "rule=Falco internal: metrics snapshot"
+  # Falcosidekick adds it.
+  ignore: uuid
+  id: uuid
+  time: [time, output_fields.evt.time, output_fields.evt.time.iso8601]
+  rule: rule
+  severity: priority
+  host:
+    - hostname
+    - output_fields.evt.hostname
+    - output_fields.k8s.pod.name
+    - output_fields.container.id if !output_fields.container.id=host
+  user: [output_fields.user.name, output_fields.ka.user.name, output_fields.ct.user]
+  sourceIp: [output_fields.fd.cip, output_fields.ka.sourceips, output_fields.ct.srcip]
+
+- name: asff
+  when: [ProductArn, AwsAccountId & GeneratorId]
+  id: Id
+  time: [UpdatedAt, CreatedAt, LastObservedAt]
+  # GuardDuty's GeneratorId is the detector, the same for every finding.
+  rule: [Compliance.SecurityControlId, Types, FindingProviderFields.Types, GeneratorId]
+  title: Title
+  severity:
+    - field: [Severity.Label, FindingProviderFields.Severity.Label]
+    - {field: Severity.Normalized, from: {info: 0, low: 1, medium: 40, high: 70, critical: 90}}
+  # The bare instance id, as GuardDuty writes it, so that both routes group together.
+  host:
+    - Resources[Type=AwsEc2Instance].Id as last-part
+    - Resources.Id if !Resources.Type=AwsIamUser|AwsIamAccessKey|AwsIamRole
+  user:
+    - Resources.Details.AwsIamAccessKey.PrincipalName
+    - Resources.Details.AwsIamAccessKey.UserName
+    - Resources.Details.AwsIamUser.UserName
+    - Resources[Type=AwsIamUser|AwsIamAccessKey|AwsIamRole].Id
+  sourceIp:
+    - Action.*.RemoteIpDetails.IpAddressV4
+    - Network.SourceIpV4
+    - Network.SourceIpV6
+    - ProductFields.aws/guardduty/service/action/networkConnectionAction/remoteIpDetails/ipAddressV4
+    - ProductFields.aws/guardduty/service/action/awsApiCallAction/remoteIpDetails/ipAddressV4
+
+- name: guardduty
+  when:
+    - type & service.detectorId
+    - type & service.serviceName
+    - type & accountId & resource.resourceType
+    - type & accountId & schemaVersion
+  id: id
+  time: [updatedAt, createdAt]
+  rule: type
+  title: title
+  severity: {field: severity, from: {info: 0, low: 1, medium: 4, high: 7, critical: 9}}
+  host:
+    - resource.instanceDetails.instanceId
+    - resource.eksClusterDetails.name
+    - resource.ecsClusterDetails.name
+    - resource.rdsDbInstanceDetails.dbInstanceIdentifier
+    - resource.lambdaDetails.functionName
+    - resource.s3BucketDetails.name if !resource.accessKeyDetails.userName
+    - service.detection.sequence.resources[resourceType=EC2_INSTANCE|EKS_CLUSTER].uid as last-part
+  user:
+    - resource.accessKeyDetails.userName
+    - resource.kubernetesDetails.kubernetesUserDetails.username
+    - resource.rdsDbUserDetails.user
+    - service.detection.sequence.actors.user.name
+  sourceIp:
+    - service.action.*.remoteIpDetails.ipAddressV4
+    - service.action.*.remoteIpDetails.ipAddressV6
+    - service.action.portProbeAction.portProbeDetails.remoteIpDetails.ipAddressV4
+    - service.detection.sequence.endpoints.ip
+
+- name: ocsf
+  when: class_uid
+  # Findings are the classes 2001 to 2999, and other events that are marked.
+  skip:
+    - "category_uid=1|3|4|5|6|7|8 & !is_alert=true"
+    - "!category_uid & class_uid=1*|3*|4*|5*|6*|7*|8* & !is_alert=true"
+  id: [finding_info.uid, finding.uid, metadata.uid]
+  time: [time, time_dt, finding_info.created_time]
+  rule: [metadata.event_code, finding_info.analytic.name, finding_info.title, finding.title, class_name]
+  title: [finding_info.title, finding.title, message]
+  # 0 is "unknown" and 99 "other": neither is on the scale.
+  severity:
+    - {field: severity_id, values: {"1": info, "2": low, "3": medium, "4": high, "5": critical, "6": critical}}
+    - severity
+  host:
+    - device.hostname
+    - device.name
+    - evidences.device.hostname
+    - device.uid
+    - device.ip
+    - resources[type=AWS::EC2::Instance].uid
+    - resources.uid
+    - resources.name
+    - resource.uid
+  user: [actor.user.name, evidences.actor.user.name, evidences.user.name, user.name]
+  sourceIp: [src_endpoint.ip, evidences.src_endpoint.ip]
+
+- name: elastic
+  when: [kibana.alert.uuid, kibana.alert.rule.name, signal.rule.name, event.kind=alert|signal]
+  id: [kibana.alert.uuid, event.id]
+  time: [kibana.alert.original_time, signal.original_time, "@timestamp"]
+  # A rule that runs late still raises a live alert.
+  updated: "@timestamp"
+  rule: [kibana.alert.rule.name, signal.rule.name, rule.name, kibana.alert.rule.rule_id, event.code]
+  title: [kibana.alert.rule.name, signal.rule.name, rule.name, message]
+  # Each integration gives event.severity a scale of its own.
+  severity:
+    - field: [kibana.alert.severity, signal.rule.severity]
+    - field: [kibana.alert.risk_score, signal.rule.risk_score]
+      from: &risk {low: 0, medium: 22, high: 48, critical: 74}
+    - {field: event.severity if event.dataset=suricata.*, from: {high: 0, medium: 2, low: 3, info: 4}}
+    - field: event.severity if event.dataset=microsoft_defender_endpoint.*|microsoft.defender_atp
+      values: {"1": info, "2": low, "3": medium, "4": high}
+    - {field: [event.risk_score if event.module=endpoint, event.severity if event.module=endpoint], from: *risk}
+    # The four values that Elastic's own integrations share.
+    - {field: event.severity, values: {"21": low, "47": medium, "73": high, "99": critical}}
+  # In Suricata's events the host is the sensor.
+  host:
+    - destination.ip as private-address if event.dataset=suricata.*
+    - source.ip as private-address if event.dataset=suricata.*
+    - host.name if !event.dataset=suricata.*
+    - host.hostname if !event.dataset=suricata.*
+    - host.ip if !event.dataset=suricata.*
+  user: user.name
+  sourceIp: source.ip
+
+- name: sentinel
+  when: [SystemAlertId, AlertName & AlertSeverity]
+  within: properties
+  id: SystemAlertId
+  time: [TimeGenerated, timeGeneratedUtc, StartTime]
+  rule: [AlertName, AlertType]
+  title: [DisplayName, AlertDisplayName, AlertName]
+  severity: {field: [AlertSeverity, Severity]}
+  # The compromised entity may be a mailbox or an account.
+  host:
+    - CompromisedEntity if !CompromisedEntity=*@* & Entities[Type=host].HostName
+    - CompromisedEntity if !CompromisedEntity=*@* & !Entities[Type=account].Name
+    - Entities[Type=host].HostName
+    - Entities[Type=host].NetBiosName
+  user: [CompromisedEntity if CompromisedEntity=*@*, "Entities[Type=account].Name", "Entities[Type=account].UserPrincipalName"]
+  sourceIp: Entities[Type=ip].Address
+
+- name: sentinel-incident
+  when: [IncidentNumber & IncidentUrl, IncidentNumber & createdTimeUtc]
+  within: properties
+  optional: entity
+  id: IncidentNumber
+  time: [createdTimeUtc, CreatedTime]
+  updated: [lastModifiedTimeUtc, LastModifiedTime]
+  title: Title
+  severity: Severity
+
+# Graph, the Endpoint API, XDR incidents, streaming and hunting records, and the portal's export.
+- name: defender
+  when:
+    - serviceSource
+    - detectionSource
+    - alertCreationTime
+    - providerAlertId
+    - alertWebUrl
+    - incidentName
+    - vendorInformation.provider
+    - "@odata.type=*microsoft.graph.security*"
+    - AlertId & EntityType & EvidenceRole
+  within: properties
+  list: [Results, results]
+  id: [alertId, id, incidentId]
+  time: [createdDateTime, alertCreationTime, creationTime, createdTime, firstActivityDateTime, Timestamp, firstActivity]
+  updated: [lastUpdateDateTime, lastUpdateTime, lastUpdatedTime, lastModifiedDateTime, lastActivity]
+  title: [title, incidentName, alertName, displayName]
+  severity: severity
+  host:
+    - computerDnsName
+    - evidence.deviceDnsName
+    - devices.deviceDnsName
+    - hostStates.fqdn
+    - DeviceName
+    - machineId
+    - impactedAssets
+  user:
+    - relatedUser.userName
+    - evidence.userAccount.userPrincipalName
+    - evidence.userAccount.accountName
+    - entities.userPrincipalName
+    - entities.accountName
+    - evidence.accountName
+    - userStates.userPrincipalName
+    - AccountUpn
+    - AccountName
+  sourceIp: [evidence.ipAddress, entities.ipAddress, networkConnections.sourceAddress, RemoteIP]
+
+- name: crowdstrike
+  when: [composite_id & severity, detection_id & max_severity]
+  list: resources
+  id: [composite_id, detection_id]
+  time: [timestamp, created_timestamp, first_behavior]
+  updated: [updated_timestamp, date_updated]
+  rule: [name, display_name, behaviors.display_name, behaviors.technique]
+  title: [display_name, name, description]
+  severity:
+    - field: [severity_name, max_severity_displayname]
+    - {field: [severity, max_severity], from: {info: 0, low: 20, medium: 40, high: 60, critical: 80}}
+  host: [device.hostname, host_names, source_endpoint_host_name]
+  user: [user_name, user_names, source_account_name, behaviors.user_name]
+  sourceIp: [source_endpoint_ip_address, source_ips]
+
+- name: crowdstrike-stream
+  when: metadata.eventType & metadata.eventCreationTime
+  skip: metadata.eventType=*AuditEvent|RemoteResponseSession*|ScheduledReport*
+  id: [event.CompositeId, event.DetectId, event.IncidentID]
+  time: metadata.eventCreationTime
+  rule: [event.Name, event.DetectName, metadata.eventType]
+  severity:
+    - event.SeverityName
+    - field: event.Severity if metadata.eventType=DetectionSummaryEvent
+      values: {"1": info, "2": low, "3": medium, "4": high, "5": critical}
+  host: [event.Hostname, event.ComputerName, event.SourceEndpointHostName, event.HostID]
+  user: [event.UserName, event.SourceAccountName]
+  sourceIp: event.SourceEndpointIpAddress
+
+- name: sentinelone
+  when: [threatInfo.threatId, threatInfo.threatName, alertInfo.alertId & ruleInfo.name]
+  list: data
+  id: [threatInfo.threatId, alertInfo.alertId, id]
+  time: [threatInfo.identifiedAt, threatInfo.createdAt, alertInfo.createdAt]
+  updated: [threatInfo.updatedAt, alertInfo.updatedAt]
+  rule: [threatInfo.threatName, ruleInfo.name]
+  # A threat has no severity, so this is our reading of its confidence.
+  severity: [ruleInfo.severity, {field: threatInfo.confidenceLevel, values: {malicious: high, suspicious: medium}}]
+  host: [agentRealtimeInfo.agentComputerName, agentDetectionInfo.name]
+  user: [threatInfo.processUser, sourceProcessInfo.user, agentDetectionInfo.agentLastLoggedInUserName]
+
+- name: cortex-xdr
+  when: [alert_id & detection_timestamp, incident_id & xdr_url]
+  list: [reply.alerts, reply.alerts.data, reply.incidents]
+  id: [alert_id, incident_id]
+  time: [detection_timestamp, creation_time]
+  updated: [last_modified_ts, modification_time]
+  rule: [name, description]
+  severity: severity
+  host: [host_name, hosts, host_ip]
+  user: [user_name, events.user_name, users]
+  sourceIp: [action_remote_ip, events.action_remote_ip]
+
+- name: qradar
+  when: offense_type & offense_source
+  id: id
+  time: start_time
+  updated: last_updated_time
+  rule: description
+  severity: {field: [magnitude, severity], from: {info: 0, low: 1, medium: 4, high: 7, critical: 9}}
+  # The type says what the offense is indexed by.
+  host: offense_source if offense_type=1|7|11|Destination IP*|Hostname
+  user: offense_source if offense_type=3|Username
+  sourceIp: offense_source if offense_type=0|10|Source IP*
+
+- name: okta
+  when: eventType & published & uuid
+  id: uuid
+  time: published
+  rule: eventType
+  title: displayMessage
+  # Okta logs at INFO much that someone would forward as an alert, such as a reset of every factor.
+  severity: {field: severity, values: {debug: info, info: low, warn: medium, error: high}}
+  user: ["actor[type=User].alternateId", "target[type=User].alternateId"]
+  sourceIp: client.ipAddress
+
+- name: google-scc
+  when: category & resourceName & parent
+  within: finding
+  list: listFindingsResults
+  id: name
+  time: [eventTime, createTime]
+  rule: category
+  severity: severity
+  # A whole project or organisation is not what was attacked.
+  host: resourceName if !resourceName=//cloudresourcemanager*
+  user: access.principalEmail
+  sourceIp: [access.callerIp, connections.sourceIp]
+
+- name: zeek
+  when: [ts & note, ts & _path]
+  skip: "!note & _path=conn|dns|http|ssl|x509|files|dhcp|ntp|ssh|smtp|stats|capture_loss"
+  id: uid
+  time: ts
+  rule: [note, name, seen.indicator_type]
+  title: msg
+  sourceIp: [src, id.orig_h, dst]
+
+- name: hayabusa
+  when: RuleTitle & Level & Computer
+  time: Timestamp
+  rule: RuleTitle
+  severity: Level
+  host: Computer
+  user: [Details.TgtUser, Details.User, Details.SrcUser]
+  sourceIp: Details.SrcIP
+
+- name: cef
+  when: cef.signature_id
+  id: extension.externalId
+  time: [extension.rt, extension.end, extension.start, syslog_time]
+  rule: cef.signature_id
+  title: cef.name
+  severity: [cef.severity, {field: cef.severity, from: {low: 0, medium: 4, high: 7, critical: 9}}]
+  host: [extension.dhost, extension.shost, extension.dst as private-address, extension.src as private-address]
+  user: [extension.suser, extension.duser]
+  sourceIp: extension.src
+
+- name: leef
+  when: leef.event_id
+  time: [extension.devTime, syslog_time]
+  rule: leef.event_id
+  severity: {field: extension.sev, from: {low: 0, medium: 4, high: 7, critical: 9}}
+  host: [extension.identHostName, extension.dst as private-address, extension.src as private-address]
+  user: [extension.usrName, extension.accountName]
+  sourceIp: extension.src
+
+- name: splunk-webhook
+  when: search_name & sid & result.*
+  id: sid
+  time: result._time
+  rule: [result.rule_name, search_name]
+  severity: {field: [result.urgency, result.severity]}
+  host: [result.dest, result.orig_host, result.host if !result.index=notable]
+  user: [result.user, result.src_user]
+  sourceIp: [result.src_ip, result.src as address]
+
+# Notables, search results and the export endpoint.
+- name: splunk
+  when: _time
+  within: result
+  list: results
+  id: event_id
+  time: _time
+  rule: [rule_name, search_name, signature, rule]
+  title: [rule_title, rule_name, search_name, signature, title]
+  severity: [urgency, severity]
+  # A notable's host is the search head that wrote it.
+  host: [dest, orig_host, src as name, host if !search_name & !sourcetype=stash & !index=notable]
+  user: [user, src_user]
+  sourceIp: [src_ip, src as address, source_ip]
+
+- name: native
+  when: rule & severity
+  optional: [time, entity]
+  severity: severity
+  id: &id [id, alert_id, uuid]
+  time: &time [time, timestamp, "@timestamp", event_time, created_at, date]
+  rule: &rule [rule, rule.name, rule.id, rule_name, rule_id, signature]
+  title: &title [title, name, alert_name, summary, message, description]
+  host: &host [host, hostname, host.name, entities.host]
+  user: &user [user, username, user.name, entities.user]
+  sourceIp: &address [source_ip, src_ip, srcip, source.ip, entities.source_ip]
+
+# Any other object, under the names that tools commonly use.
+- name: plain
+  severity: [severity, level, priority]
+  id: *id
+  time: *time
+  rule: *rule
+  title: *title
+  host: *host
+  user: *user
+  sourceIp: *address

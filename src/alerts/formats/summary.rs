@@ -1,0 +1,198 @@
+//! What a format reads from a record, and what it could not.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::format::{Format, Several};
+use super::{NATIVE, PLAIN, path::Source};
+use crate::alerts::time::{self, DateOrder};
+use crate::incident::{Alert, Entities, Severity};
+
+const UNTITLED: &str = "Untitled alert";
+
+/// A value, and where it was.
+type Read<'a> = Option<(String, &'a Source)>;
+
+pub struct Summary<'a> {
+    pub format: &'a Format,
+    id: Read<'a>,
+    time: Read<'a>,
+    updated: Read<'a>,
+    rule: Read<'a>,
+    title: Read<'a>,
+    host: Read<'a>,
+    user: Read<'a>,
+    source_ip: Read<'a>,
+    /// What the record states, whether or not its meaning is known.
+    stated_severity: Read<'a>,
+    severity: Option<Severity>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unread {
+    pub field: &'static str,
+    /// What was done instead, and how to mend it.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FieldRead {
+    pub field: &'static str,
+    pub path: Option<String>,
+    pub value: Option<String>,
+}
+
+impl<'a> Summary<'a> {
+    pub fn read(format: &'a Format, record: &Value) -> Self {
+        let first = |sources: &'a Several<Source>| {
+            (sources.0.iter()).find_map(|it| Some((it.read(record)?, it)))
+        };
+        let (mut stated_severity, mut severity) = (None, None);
+        for scale in &format.severity {
+            let Some(stated) = first(&scale.field) else {
+                continue;
+            };
+            severity = scale.meaning(&stated.0);
+            if severity.is_some() {
+                stated_severity = Some(stated);
+                break;
+            }
+            stated_severity.get_or_insert(stated);
+        }
+        Self {
+            format,
+            id: first(&format.id),
+            time: first(&format.time),
+            updated: first(&format.updated),
+            rule: first(&format.rule),
+            title: first(&format.title),
+            host: first(&format.host),
+            user: first(&format.user),
+            source_ip: first(&format.source_ip),
+            stated_severity,
+            severity,
+        }
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.rule.is_some() || self.title.is_some()
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.format.name == PLAIN
+    }
+
+    pub fn time(&self) -> Option<&str> {
+        self.time.as_ref().map(|(text, _)| &**text)
+    }
+
+    pub fn fields(&self) -> Vec<FieldRead> {
+        let fields = [
+            ("id", &self.id),
+            ("time", &self.time),
+            ("updated", &self.updated),
+            ("severity", &self.stated_severity),
+            ("rule", &self.rule),
+            ("title", &self.title),
+            ("host", &self.host),
+            ("user", &self.user),
+            ("sourceIp", &self.source_ip),
+        ];
+        let describe = |(field, read): (_, &Read)| FieldRead {
+            field,
+            path: read.as_ref().map(|(_, source)| source.text.clone()),
+            value: read.as_ref().map(|(text, _)| match (field, self.severity) {
+                ("severity", Some(meaning)) => format!("{text} ({meaning})"),
+                _ => text.clone(),
+            }),
+        };
+        fields.map(describe).into()
+    }
+
+    pub fn into_alert(self, payload: String, dates: Option<DateOrder>) -> (Alert, Vec<Unread>) {
+        let time = self.time().map(|text| time::parse(text, dates));
+        let has_entity = self.host.is_some() || self.user.is_some() || self.source_ip.is_some();
+        let unread = self.unread(time.and_then(Result::err), has_entity);
+        // In a record of no known format, a title may be any text, and tells too little.
+        let is_named = self.rule.is_some() || (self.title.is_some() && !self.is_plain());
+        let text = |read: Read| read.map(|(text, _)| text);
+        let (rule, title) = (text(self.rule), text(self.title));
+        let title = title
+            .or_else(|| rule.clone())
+            .unwrap_or_else(|| UNTITLED.into());
+        let alert = Alert {
+            external_id: text(self.id),
+            format: self.format.name.clone(),
+            event_time: time.and_then(Result::ok),
+            updated_at: text(self.updated).and_then(|text| time::parse(&text, dates).ok()),
+            severity: self.severity.unwrap_or(Severity::Medium),
+            severity_is_known: self.severity.is_some(),
+            rule: rule.unwrap_or_else(|| title.clone()),
+            rule_is_known: is_named,
+            title,
+            entities: Entities {
+                host: text(self.host),
+                user: text(self.user),
+                source_ip: text(self.source_ip),
+            },
+            payload,
+        };
+        (alert, unread)
+    }
+
+    fn unread(&self, time_fault: Option<&str>, has_entity: bool) -> Vec<Unread> {
+        let format = self.format;
+        let mut unread = Vec::new();
+        let mut note = |field: &'static str, what: &str, keys: &str| {
+            let how = match &*format.name {
+                PLAIN => format!("It is in no known format: add one with {keys}"),
+                NATIVE => "Mend the sender, or add a format".into(),
+                name => format!("Set {keys} for the format {name}"),
+            };
+            unread.push(Unread {
+                field,
+                message: format!("{what}. {how} (--formats, or the chart's gateway.formats)"),
+            });
+        };
+        let expects = |field: &str| !format.optional.0.iter().any(|it| it == field);
+        match (self.time(), time_fault) {
+            (Some(text), Some(fault)) => note(
+                "time",
+                &format!("the time {text:?} {fault}; its arrival time is used"),
+                "`time`",
+            ),
+            (None, _) if expects("time") => note(
+                "time",
+                "no time was found; the arrival time is used",
+                "`time`",
+            ),
+            _ => {}
+        }
+        const AS_MEDIUM: &str = "it counts as medium, and is triaged whatever the floor";
+        match (&self.stated_severity, self.severity) {
+            (_, Some(_)) => {}
+            (Some((text, _)), _) => note(
+                "severity",
+                &format!("the severity {text:?} is not known; {AS_MEDIUM}"),
+                "`severity`",
+            ),
+            _ if format.severity.is_empty() => {}
+            _ => note(
+                "severity",
+                &format!("no severity was found; {AS_MEDIUM}"),
+                "`severity`",
+            ),
+        }
+        if !self.is_named() {
+            note("rule", "no rule or title was found", "`rule` or `title`");
+        }
+        if !has_entity && expects("entity") {
+            note(
+                "entity",
+                "no host, user or address was found",
+                "`host`, `user` or `sourceIp`",
+            );
+        }
+        unread
+    }
+}

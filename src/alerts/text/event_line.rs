@@ -1,0 +1,126 @@
+//! CEF and LEEF lines, with or without a syslog header.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value, json};
+
+/// `None` if the line is neither.
+pub fn parse(line: &[u8]) -> Option<Result<String, String>> {
+    static START: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        regex::bytes::Regex::new(r#"(?-u)^([^{"|]{0,300}?)(CEF|LEEF): ?([0-9.]+)\|"#)
+            .expect("a valid pattern")
+    });
+    let found = START.captures(line)?;
+    let [prefix, kind, version] = [1, 2, 3].map(|group| super::cell_text(&found[group]));
+    let rest = super::cell_text(&line[found[0].len()..]);
+    let record = if kind == "CEF" {
+        cef(&rest)
+    } else {
+        leef(&rest, &version)
+    };
+    Some(
+        record
+            .ok_or(format!("this {kind} line ends within its header"))
+            .map(|mut record| {
+                if !prefix.trim().is_empty() {
+                    let is_time = |word: &&str| word.contains('T') && word.starts_with("20");
+                    record["syslog_time"] = prefix.split(' ').find(is_time).into();
+                    record["syslog"] = prefix.trim().into();
+                }
+                record.to_string()
+            }),
+    )
+}
+
+/// The next `N` fields of a header, and what follows them.
+fn header<const N: usize>(text: &str) -> Option<([String; N], &str)> {
+    let mut fields = std::array::from_fn(|_| String::new());
+    let mut rest = text.chars();
+    for field in &mut fields {
+        loop {
+            match rest.next()? {
+                '|' => break,
+                '\\' if rest.as_str().starts_with(['|', '\\']) => field.extend(rest.next()),
+                other => field.push(other),
+            }
+        }
+    }
+    Some((fields, rest.as_str()))
+}
+
+fn cef(text: &str) -> Option<Value> {
+    let ([vendor, product, version, signature_id, name, severity], rest) = header(text)?;
+    Some(json!({
+        "cef": {"vendor": vendor, "product": product, "version": version, "signature_id": signature_id, "name": name, "severity": severity},
+        "extension": pairs(spaced(rest)),
+    }))
+}
+
+fn leef(text: &str, leef_version: &str) -> Option<Value> {
+    let ([vendor, product, version, event_id], mut rest) = header(text)?;
+    let mut separator = '\t';
+    // Version 2 may name its separator, as itself or in hexadecimal.
+    if let Some((named, after)) = rest
+        .split_once('|')
+        .filter(|(it, _)| leef_version.starts_with('2') && it.len() <= 6 && !it.contains('='))
+    {
+        let code = named.trim_start_matches('0').strip_prefix('x');
+        let code = code.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
+        (separator, rest) = (code.or(named.chars().next()).unwrap_or('\t'), after);
+    }
+    let extension = match rest.contains(separator) {
+        true => pairs(
+            rest.split(separator)
+                .map(|it| it.split_once('=').unwrap_or(("", it)))
+                .map(|(key, value)| (key, value.into())),
+        ),
+        // Relays often turn tabs into spaces.
+        false => pairs(spaced(rest)),
+    };
+    Some(
+        json!({"leef": {"vendor": vendor, "product": product, "version": version, "event_id": event_id}, "extension": extension}),
+    )
+}
+
+/// A value runs up to the next key, spaces and all. Text before the first key has the empty key.
+fn spaced(text: &str) -> Vec<(&str, String)> {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)(?:^|\s)([\w.\[\]-]+)=").expect("a valid pattern"));
+    let (mut found, mut key, mut from) = (Vec::new(), "", 0);
+    for next in KEY.captures_iter(text) {
+        let whole = next.get(0).expect("the match");
+        found.push((key, unescape(&text[from..whole.start()])));
+        (key, from) = (next.get(1).expect("the key").as_str(), whole.end());
+    }
+    found.push((key, unescape(&text[from..])));
+    found
+}
+
+fn unescape(text: &str) -> String {
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\[\\=nr]").expect("a valid pattern"));
+    let plain = |found: &regex::Captures| match &found[0] {
+        r"\n" => "\n",
+        r"\r" => "\r",
+        r"\=" => "=",
+        _ => r"\",
+    };
+    ESCAPE.replace_all(text, plain).into_owned()
+}
+
+/// A key that comes again keeps all its values, since one may be an attacker's.
+fn pairs<'a>(found: impl IntoIterator<Item = (&'a str, String)>) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for (key, value) in found
+        .into_iter()
+        .filter(|(_, value)| !value.trim().is_empty())
+    {
+        match fields.entry(key.trim()).or_insert(Value::Null) {
+            slot @ Value::Null => *slot = value.trim().into(),
+            Value::Array(values) => values.push(value.trim().into()),
+            slot => *slot = json!([slot.take(), value.trim()]),
+        }
+    }
+    fields
+}

@@ -1,0 +1,179 @@
+//! CSV and its relatives: finding the separator and the header, then one object for each row.
+
+use std::{collections::HashSet, io};
+
+use csv::{ByteRecord, ReaderBuilder};
+use serde_json::{Map, Value};
+
+use super::cell_text;
+use crate::alerts::{MAX_ALERT_BYTES, frames::Frame, window::Window};
+
+const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
+/// The header is looked for in this many lines, past any title.
+const LINES_SAMPLED: usize = 12;
+const BYTES_SAMPLED: usize = 256 << 10;
+/// Every row repeats the names.
+const LONGEST_NAME: usize = 200;
+
+/// How a table is laid out.
+pub struct Layout {
+    separator: u8,
+    /// Where the row after the header begins.
+    body: usize,
+    header: ByteRecord,
+}
+
+pub struct Table<'a> {
+    rows: csv::Reader<Rationed<'a>>,
+    header: ByteRecord,
+    names: Vec<String>,
+    first_line: u64,
+}
+
+/// A quote that is never closed would make the rest of the input one row, and all of it be kept in memory.
+struct Rationed<'a> {
+    window: Window<'a>,
+    left: usize,
+}
+
+impl io::Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.window.get(0).is_none() {
+            return self.window.failure.take().map_or(Ok(0), Err);
+        }
+        let count = buffer.len().min(self.window.bytes().len());
+        let endless = || io::Error::other("a row has no end: is a quote not closed?");
+        self.left = self.left.checked_sub(count).ok_or_else(endless)?;
+        buffer[..count].copy_from_slice(&self.window.bytes()[..count]);
+        self.window.consume(count);
+        Ok(count)
+    }
+}
+
+fn reader<R: io::Read>(input: R, separator: u8) -> csv::Reader<R> {
+    ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(input)
+}
+
+fn filled(row: &ByteRecord) -> usize {
+    row.iter()
+        .filter(|cell| !cell.trim_ascii().is_empty())
+        .count()
+}
+
+impl Layout {
+    /// `None` unless the input begins like a table.
+    pub fn find(window: &mut Window) -> Option<Self> {
+        let mut end = 0;
+        let mut has_text = false;
+        for _ in 0..LINES_SAMPLED {
+            let next = window.find(end, BYTES_SAMPLED, |byte| byte == b'\n');
+            let line = window.bytes()[end..next].trim_ascii();
+            // Decided on the first line, so that a pipe of other records is not kept waiting for more.
+            let is_other =
+                line.contains(&b'{') || line.starts_with(b"[") || line.starts_with(b"#separator");
+            if !has_text && (is_other || super::event_line::parse(line).is_some()) {
+                return None;
+            }
+            has_text |= !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//");
+            end = window.bytes().len().min(next + 1);
+        }
+        let layouts = SEPARATORS
+            .into_iter()
+            .rev()
+            .filter_map(|it| Self::with(&window.bytes()[..end], it));
+        layouts.max_by_key(|layout| filled(&layout.header))
+    }
+
+    fn with(sample: &[u8], separator: u8) -> Option<Self> {
+        let mut reader = reader(sample, separator);
+        let (mut rows, mut row) = (Vec::new(), ByteRecord::new());
+        while rows.len() < LINES_SAMPLED && reader.read_byte_record(&mut row).ok()? {
+            rows.push((row.clone(), reader.position().byte() as usize));
+        }
+        rows.retain(|(row, _)| filled(row) > 0);
+        // A title fills few cells. A header may leave one without a name.
+        let mut widths = Vec::from_iter(rows.iter().map(|(row, _)| filled(row)));
+        widths.sort_unstable();
+        let usual = *widths.get(widths.len() / 2)?;
+        let place = rows.iter().position(|(row, _)| {
+            filled(row) >= usual.max(2) || filled(row) >= 3 && filled(row) + 1 == usual
+        })?;
+        let (header, body) = rows[place].clone();
+        let is_name = |cell: &[u8]| {
+            let is_value = cell.first().is_some_and(u8::is_ascii_digit)
+                || cell.iter().any(|it| b"{}\"=".contains(it));
+            cell.len() <= LONGEST_NAME && !is_value
+        };
+        let fits = rows.len() == place + 1
+            || rows[place + 1..]
+                .iter()
+                .any(|(row, _)| row.len() == header.len());
+        let is_repeated = rows.get(place + 1).is_some_and(|(row, _)| *row == header);
+        (header.iter().all(is_name) && fits && !is_repeated).then_some(Self {
+            separator,
+            body,
+            header,
+        })
+    }
+
+    pub fn open(self, mut window: Window) -> Table {
+        window.consume(self.body);
+        let mut taken = HashSet::new();
+        let name = |(place, cell)| {
+            let name = cell_text(cell).trim().trim_end_matches(" [UTC]").to_owned();
+            match !name.is_empty() && taken.insert(name.clone()) {
+                true => name,
+                false => format!("{name} (column {})", place + 1).trim().into(),
+            }
+        };
+        Table {
+            names: self.header.iter().enumerate().map(name).collect(),
+            header: self.header,
+            first_line: window.line,
+            rows: reader(Rationed { window, left: 0 }, self.separator),
+        }
+    }
+}
+
+impl Iterator for Table<'_> {
+    type Item = io::Result<(u64, Frame)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut row = ByteRecord::new();
+        // Exports that were joined repeat the header.
+        while filled(&row) == 0 || row == self.header {
+            self.rows.get_mut().left = 4 * MAX_ALERT_BYTES;
+            match self.rows.read_byte_record(&mut row) {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => {
+                    let csv::ErrorKind::Io(error) = error.into_kind() else {
+                        unreachable!("bytes are not decoded")
+                    };
+                    return Some(Err(error));
+                }
+            }
+        }
+        let line = self.first_line + row.position().map_or(1, csv::Position::line) - 1;
+        let (found, wanted) = (row.len(), self.names.len());
+        if found < wanted || row.iter().skip(wanted).any(|cell| !cell.is_empty()) {
+            let text = row.iter().collect::<Vec<_>>().join(&b',');
+            let reason = format!("this row has {found} cells, and the header has {wanted}");
+            return Some(Ok((line, Frame::damaged(reason, &text))));
+        }
+        let cells = self
+            .names
+            .iter()
+            .zip(&row)
+            .filter(|(_, cell)| !cell.trim_ascii().is_empty());
+        let text = |cell: &[u8]| Value::from(cell_text(cell.trim_ascii()).replace("\r\n", "\n"));
+        let record: Map<_, _> = cells
+            .map(|(name, cell)| (name.clone(), text(cell)))
+            .collect();
+        Some(Ok((line, Frame::Object(Value::Object(record).to_string()))))
+    }
+}
