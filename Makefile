@@ -58,7 +58,8 @@ ifdef PREBUILT
 endif
 	scripts/image $(IMAGE) $(ARCHIVE) $(PREBUILT)
 
-e2e: tools-e2e ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image
+e2e: tools-e2e ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image (needs Node.js and Chromium)
+	npm --prefix tests/browser ci
 	CONTEXT="$(CONTEXT)" LOAD="$(LOAD)" IMAGE="$(IMAGE)" ARCHIVE="$(ARCHIVE)" tests/e2e/run $(ARGS)
 
 old-release: ## Build the last release's image, for e2e-upgrade

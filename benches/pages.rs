@@ -16,7 +16,7 @@ const SIZES: [u32; 2] = [10_000, 1_000_000];
 const ROUNDS: usize = 31;
 const TOKEN: &str = "only-for-this-benchmark";
 
-const PAGES: [(&str, &[&str]); 13] = [
+const PAGES: [(&str, &[&str]); 20] = [
     (
         "queues",
         &[
@@ -47,7 +47,23 @@ const PAGES: [(&str, &[&str]); 13] = [
         &["incidents?tenant=tenant-7&queue=default&verdict=benign&severity=critical"],
     ),
     ("incidents, weeks back", &["incidents?since=25d&until=20d"]),
-    ("one incident", &["incidents/102"]),
+    (
+        "incidents not yet reviewed",
+        &["incidents?verdict=benign&reviewed=false"],
+    ),
+    ("search for a host", &["incidents?q=HOST-7"]),
+    ("search for common words", &["incidents?q=failed+login"]),
+    (
+        "search for common words and an id",
+        &["incidents?q=failed+login+4711"],
+    ),
+    ("search in a tenant", &["incidents?q=root&tenant=tenant-7"]),
+    ("search, no match", &["incidents?q=nothing"]),
+    ("timeline", &["incidents/5102/related"]),
+    (
+        "one incident",
+        &["incidents/102?alerts=false", "incidents/102/alerts"],
+    ),
     ("agreement", &["agreement"]),
     ("actions", &["actions"]),
     ("rejected records", &["rejected"]),
@@ -84,7 +100,7 @@ pub async fn run() -> Result<Vec<Row>> {
     }
     for request in EXPORTS {
         let medians = compare([&small, &large], request).await?;
-        rows.push(row(format!("API: /v1/{request}"), medians, false));
+        rows.push(row(format!("API: /v1/{request}"), medians, true));
     }
     Ok(rows)
 }

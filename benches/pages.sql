@@ -2,14 +2,22 @@
 -- decided, one in a hundred of those is reviewed, and the rest wait; one tenant's are held.
 
 INSERT INTO triage.incidents (id, tenant, queue, external_id, group_key, title, severity, created_at)
-SELECT n, 'tenant-' || n % 20, (ARRAY['default', 'backlog', 'backlog'])[n % 3 + 1], n, 'host-' || n % 997,
-       'Failed login on host-' || n % 997, (ARRAY[0, 1, 1, 2, 2, 2, 3])[n % 7 + 1],
+SELECT n, 'tenant-' || n % 20, (ARRAY['default', 'backlog', 'backlog'])[n % 3 + 1], n, 'host-' || n % 97,
+       'Failed login on host-' || n % 97, (ARRAY[0, 1, 1, 2, 2, 2, 3])[n % 7 + 1],
        now() - interval '30 days' * (1 - n::float8 / size)
 FROM (SELECT current_setting('bench.size')::integer) given (size), generate_series(1, size) n;
 
 INSERT INTO triage.alerts (incident_id, tenant, fingerprint, format, event_time, severity, rule, title, payload)
 SELECT id, tenant, int8send(id), 'native', created_at, severity, 'rule-' || id % 41, title, '{"user": "root"}'
 FROM triage.incidents;
+
+INSERT INTO triage.entities (incident_id, kind, key, value, tenant, at)
+SELECT id, kind::triage.entity_kind, key, key, tenant, created_at
+FROM triage.incidents, LATERAL (VALUES ('host', group_key), ('user', 'root')) named (kind, key);
+
+INSERT INTO triage.words
+SELECT word, id, tenant FROM triage.incidents, unnest(ARRAY['failed', 'login', 'root', group_key, external_id]) word
+ORDER BY word COLLATE "C", id;
 
 INSERT INTO triage.tenants (name, held) VALUES ('tenant-0', true);
 INSERT INTO triage.waiting (incident_id, queue, tenant, rank, state, due_at, bytes)

@@ -71,6 +71,10 @@ pub async fn run(args: Args) -> Result<()> {
     if let (Some(queue), Reached::Database(store)) = (&args.filter.queue, &*source) {
         store.require_queue(queue).await?;
     }
+    if let (Some(_), Reached::Database(store)) = (&args.filter.q, &*source) {
+        // No gateway may have done it.
+        while store.index_some().await? {}
+    }
     let format = match args.output {
         Output::Table => {
             let (limit, mut verdicts) = (

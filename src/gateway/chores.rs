@@ -47,6 +47,7 @@ pub async fn run(
                 publish(&app.store, receivers, &mut senders).await;
             },
             index(&app.store),
+            log_ended_pauses(&app.store),
             expire(&app.store, config.retention),
         )
     };
@@ -107,17 +108,25 @@ async fn publish(store: &Store, receivers: &Watched<Receiver>, senders: &mut Sen
     }
 }
 
-/// Workers read the entities of what they triage. This is for the rest, and to be there first.
+/// Workers read the entities of what they triage. This is for the rest, and for search.
 async fn index(store: &Store) {
     loop {
-        match store.index_some_entities().await {
+        match store.index_some().await {
             Ok(true) => sleep(BETWEEN_STEPS).await,
             Ok(false) => sleep(INDEX_EVERY).await,
             Err(error) => {
-                tracing::warn!(%error, "cannot index the entities of new alerts");
+                tracing::warn!(%error, "cannot index new alerts");
                 sleep(AFTER_AN_ERROR).await;
             }
         }
+    }
+}
+
+async fn log_ended_pauses(store: &Store) {
+    loop {
+        // The other chores say when the database is away.
+        let _ = store.log_ended_pauses().await;
+        sleep(REREAD_EVERY).await;
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use crate::{
     api::Manifests,
+    records::Action,
     store::{Error, Owner, Result, Store},
     triage::prompt_version,
 };
@@ -91,6 +92,31 @@ async fn try_apply(store: &Store, manifests: &Manifests) -> Result<()> {
                     row.as_ref().map(|row| row.version),
                 )
                 .await?;
+            let valves = row.map(|row| [row.spec.valve.concurrency, spec.valve.concurrency]);
+            if let Some([from, to]) = valves.filter(|[from, to]| from != to) {
+                let action = Action {
+                    actor: "triage run".into(),
+                    action: "concurrency".into(),
+                    target: name.clone(),
+                    tenant: None,
+                    detail: format!("from {from} to {to}, as in its manifest"),
+                };
+                store.log_action(&action).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Marks the queues that have left the manifests, unless another `triage run` on this database serves them.
+pub async fn abandon_others(store: &Store, is_served: impl Fn(&str) -> bool) -> Result<()> {
+    for row in store.queues().await? {
+        if row.attended
+            && row.owner == Owner::local()
+            && !is_served(&row.name)
+            && !store.is_sampled(&row.name).await?
+        {
+            store.abandon_queue(&row).await?;
         }
     }
     Ok(())

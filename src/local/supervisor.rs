@@ -95,6 +95,8 @@ impl Supervisor {
                     if reported.elapsed() >= PROGRESS_EVERY {
                         reported = Instant::now();
                         let _ = self.store.release_stranded().await;
+                        let is_served = |name: &str| samples.iter().any(|it| it.queue.name == name);
+                        let _ = super::apply::abandon_others(&self.store, is_served).await;
                         let _ = self.store.end_abandoned_evaluations().await;
                         for (sample, workers) in sizes {
                             self.say(&sample.queue.name, progress(sample, workers));

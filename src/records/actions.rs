@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 pub struct Action {
     /// The name of the token.
     pub actor: String,
-    /// `pause`, `resume`, `concurrency`, `connect`, `review` or `retriage`.
+    /// Such as `pause`, `pause_ended`, `resume`, `concurrency`, `connect`, `review` or `retriage`.
     pub action: String,
     /// A queue, a tenant or an incident's id.
     pub target: String,
@@ -29,13 +29,37 @@ pub struct LoggedAction {
 
 #[derive(Clone, Debug, FromRow, Serialize, ToSchema)]
 pub struct Agreement {
-    /// The rule of the incident's most severe alert.
+    /// The rule of the incident's most severe alert. Empty in the total.
     pub rule: String,
-    /// Incidents with both a model's and an analyst's verdict.
+    /// The title of one such alert.
+    pub title: Option<String>,
+    /// Incidents that the model decided and an analyst reviewed.
     pub reviewed: i64,
     pub agreed: i64,
     /// True positives that the model called `false_positive` or `benign`.
     pub missed: i64,
     /// How many of the reviewed verdicts came from the simulator.
     pub simulated: i64,
+    /// Reviews of a model's `needs_review`. They are neither agreement nor disagreement.
+    pub resolved: i64,
+    /// Reviews of incidents that no model judged: failed triages, and those below the severity floor.
+    pub unjudged: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AgreementByRule {
+    /// Up to 200: those with missed attacks first, then the most reviewed.
+    pub rules: Vec<Agreement>,
+    /// Over all rules, listed or not.
+    pub total: Agreement,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum ReviewResult {
+    Stored,
+    /// The verdict is no longer the one that the analyst saw.
+    Changed,
+    /// The incident waits for its first verdict, and alerts may still join it.
+    Undecided,
 }

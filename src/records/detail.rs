@@ -22,6 +22,8 @@ pub struct IncidentDetail {
 
 #[derive(Debug, FromRow, Serialize, ToSchema)]
 pub struct AlertRecord {
+    /// Its place in the incident, from 1.
+    pub number: i64,
     /// The sender's id.
     pub id: Option<String>,
     pub format: String,
@@ -84,4 +86,31 @@ pub struct Attempt {
     /// The user message. Left out once those of later calls come to 4 MiB.
     pub prompt: Option<String>,
     pub reply: Option<String>,
+    /// The numbers of the alerts that the prompt showed something of.
+    pub alerts: Vec<i64>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Related {
+    /// Up to 200.
+    pub entities: Vec<Entity>,
+    /// This incident and up to 60 that are nearest in time, the latest first.
+    pub incidents: Vec<RelatedIncident>,
+}
+
+#[derive(Debug, FromRow, Serialize, ToSchema)]
+pub struct Entity {
+    /// `host`, `user` or `address`.
+    pub kind: String,
+    pub value: String,
+}
+
+#[derive(Debug, FromRow, Serialize, ToSchema)]
+pub struct RelatedIncident {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
+    pub incident: Incident,
+    pub first_event_at: DateTime<Utc>,
+    /// The entities that it has in common with this one.
+    pub shared: Vec<String>,
 }

@@ -11,6 +11,15 @@ use crate::incident::{Severity, Verdict};
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {
+    /// Only those with all these words: hosts, users, addresses, rules, ids or words of a title
+    #[arg(long = "search", value_name = "TEXT")]
+    pub q: Option<String>,
+    /// Only those that an analyst has reviewed, or only the others
+    #[arg(long, value_name = "BOOL")]
+    pub reviewed: Option<bool>,
+    /// Only attacks that the model cleared and an analyst found, or only the others
+    #[arg(long, value_name = "BOOL")]
+    pub missed: Option<bool>,
     /// Only this tenant's
     #[arg(long)]
     pub tenant: Option<String>,

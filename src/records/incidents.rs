@@ -1,6 +1,6 @@
 //! Incidents in a list, and records that did not become one.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -24,6 +24,10 @@ pub struct Incident {
     /// The earlier incident that this one follows up.
     pub follows: Option<i64>,
     pub created_at: DateTime<Utc>,
+    /// As `cursor`, this lists the incidents that come after this one.
+    pub cursor: String,
+    /// For `saw` in a review.
+    pub verdict_id: Option<i64>,
     pub verdict: Option<String>,
     pub confidence: Option<String>,
     pub source: Option<String>,
@@ -38,19 +42,6 @@ pub struct Incident {
 pub struct ListPlace {
     pub created_at: DateTime<Utc>,
     pub id: i64,
-}
-
-impl Incident {
-    pub fn place(&self) -> ListPlace {
-        let Self { created_at, id, .. } = *self;
-        ListPlace { created_at, id }
-    }
-}
-
-impl fmt::Display for ListPlace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}_{}", self.created_at.timestamp_micros(), self.id)
-    }
 }
 
 impl FromStr for ListPlace {

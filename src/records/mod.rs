@@ -8,9 +8,9 @@ mod incidents;
 mod report;
 mod verdicts;
 
-pub use actions::{Action, Agreement, LoggedAction};
+pub use actions::{Action, Agreement, AgreementByRule, LoggedAction, ReviewResult};
 pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
-pub use detail::{AlertRecord, Attempt, IncidentDetail, VerdictDetail};
+pub use detail::{AlertRecord, Attempt, IncidentDetail, Related, VerdictDetail};
 pub use filter::Filter;
 pub use incidents::{Incident, ListPlace, RejectedRow, UnreadField};
 pub use report::{CostReport, ReportQuery, TenantReport, Wait};

@@ -20,7 +20,7 @@ pub struct HistoryPoint {
 }
 
 impl Store {
-    /// Call it with every sample: it keeps one in ten seconds, and each change of replicas.
+    /// Call it with every sample: it keeps one in ten seconds, each change of replicas and each new peak.
     pub async fn record_history(&self, samples: &[(&QueueSample, u32)]) -> Result<()> {
         let points: Vec<_> = samples
             .iter()
@@ -39,6 +39,8 @@ impl Store {
                  WHERE p.replicas IS DISTINCT FROM (
                      SELECT h.replicas FROM triage.queue_history h
                      WHERE h.queue = p.queue AND h.at > p.at - interval '10 seconds' ORDER BY h.at DESC LIMIT 1)
+                    OR p.waiting > (SELECT max(h.waiting) FROM triage.queue_history h
+                                    WHERE h.queue = p.queue AND h.at > p.at - interval '10 seconds')
                  ON CONFLICT DO NOTHING RETURNING queue
              )
              DELETE FROM triage.queue_history
@@ -58,7 +60,7 @@ impl Store {
         Ok(query.bind(queue).fetch_one(&self.pool).await?)
     }
 
-    /// Every queue's last `span`, in at most about 240 points each, oldest first.
+    /// Every queue's last `span`, in at most about 240 points each, oldest first. A point has its step's peaks.
     pub async fn history(&self, span: Duration) -> Result<Vec<HistoryPoint>> {
         let query = sqlx::query_as(
             "SELECT q.name AS queue, h.at, h.waiting, h.in_flight, h.replicas,
@@ -67,9 +69,10 @@ impl Store {
                     coalesce((h.throttled_total - lag(h.throttled_total) OVER w) * 60
                              / date_part('epoch', h.at - lag(h.at) OVER w), 0) AS throttled_per_minute
              FROM triage.queues q CROSS JOIN LATERAL (
-                 SELECT DISTINCT ON (floor(date_part('epoch', at) * 240 / $1)) *
+                 SELECT max(at) AS at, max(waiting) AS waiting, max(in_flight) AS in_flight, max(replicas) AS replicas,
+                        max(verdicts_total) AS verdicts_total, max(throttled_total) AS throttled_total
                  FROM triage.queue_history WHERE queue = q.name AND at > now() - make_interval(secs => $1)
-                 ORDER BY floor(date_part('epoch', at) * 240 / $1), at DESC
+                 GROUP BY floor(date_part('epoch', at) * 240 / $1)
              ) h
              WINDOW w AS (PARTITION BY q.name ORDER BY h.at)
              ORDER BY q.name, h.at",

@@ -6,6 +6,7 @@ import globals from "globals";
 const MARKUP_SINKS = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "srcdoc"];
 
 export default [
+  { ignores: ["src/gateway/console/assets/vendor"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },

@@ -22,6 +22,8 @@ pub fn all() -> OpenApiRouter<App> {
         .routes(routes!(intake::list_rejected))
         .routes(routes!(intake::list_unread))
         .routes(routes!(incidents::get_incident))
+        .routes(routes!(incidents::list_alerts))
+        .routes(routes!(incidents::get_related))
         .routes(routes!(review::review_incident))
         .routes(routes!(review::retriage_incident))
         .routes(routes!(review::get_agreement))

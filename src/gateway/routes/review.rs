@@ -13,7 +13,7 @@ use crate::gateway::auth::{Analyst, Reader};
 use crate::gateway::error::{ApiError, ApiResult};
 use crate::gateway::extract::{ListParams, Page, Params, Payload, Segment, TenantParam, within};
 use crate::incident::Verdict;
-use crate::records::{Agreement, Incident, LoggedAction};
+use crate::records::{AgreementByRule, Incident, LoggedAction, ReviewResult};
 
 const PUBLISH_WITHIN: Duration = Duration::from_secs(2);
 
@@ -26,6 +26,8 @@ pub struct Review {
     #[serde(default)]
     #[schema(max_length = 10000)]
     note: String,
+    /// The `verdict_id` that the reviewer saw, or 0 if there was none. If it has changed since, the reply is 409.
+    saw: Option<i64>,
 }
 
 /// Confirm or override a verdict
@@ -46,15 +48,19 @@ pub async fn review_incident(
         0..=10_000,
     )?;
     visible_incident(&app, &caller, id).await?;
-    if !app
+    let refusal = match app
         .store
-        .review(id, &caller.name, review.verdict, &review.note)
+        .review(id, &caller.name, review.verdict, &review.note, review.saw)
         .await?
     {
-        return Err(ApiError::new(
-            StatusCode::CONFLICT,
-            "the incident has no verdict to review yet",
-        ));
+        ReviewResult::Stored => None,
+        ReviewResult::Changed => {
+            Some("the verdict has changed since you saw it, so nothing was saved")
+        }
+        ReviewResult::Undecided => Some("the incident has no verdict to review yet"),
+    };
+    if let Some(why) = refusal {
+        return Err(ApiError::new(StatusCode::CONFLICT, why));
     }
     // So that the list to which the analyst returns is already right. The review stands either way.
     let _ = database::within(
@@ -89,14 +95,7 @@ pub async fn retriage_incident(
     visible_incident(&app, &caller, id).await.map(Json)
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct AgreementByRule {
-    rules: Vec<Agreement>,
-}
-
 /// Agreement between analysts and the model
-///
-/// For the 200 most reviewed rules.
 #[utoipa::path(get, path = "/v1/agreement", tag = "review", security(("token" = ["read"])),
     params(TenantParam), responses((status = OK, body = AgreementByRule, description = "Totals.")))]
 pub async fn get_agreement(
@@ -104,11 +103,11 @@ pub async fn get_agreement(
     caller: Reader,
     Params(only): Params<TenantParam>,
 ) -> ApiResult<Json<AgreementByRule>> {
-    let rules = app
-        .store
-        .agreement(caller.tenant_for(only.tenant).as_deref())
-        .await?;
-    Ok(Json(AgreementByRule { rules }))
+    Ok(Json(
+        app.store
+            .agreement(caller.tenant_for(only.tenant).as_deref())
+            .await?,
+    ))
 }
 
 #[derive(Serialize, ToSchema)]

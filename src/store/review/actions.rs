@@ -1,27 +1,29 @@
 //! What people do: reviews, their agreement with the model, and the log of every action.
 
 use crate::incident::Verdict;
-use crate::records::{Action, Agreement, LoggedAction};
+use crate::records::{Action, Agreement, AgreementByRule, LoggedAction, ReviewResult};
 use crate::store::{Result, Store};
 
 const MOST_RULES: i64 = 200;
 
 impl Store {
-    /// Stores and logs an analyst's verdict. False if the incident has no verdict to review.
+    /// Stores and logs an analyst's verdict. `saw` is the id of the verdict on their screen, or 0 for none.
     pub async fn review(
         &self,
         incident: i64,
         analyst: &str,
         verdict: Verdict,
         note: &str,
-    ) -> Result<bool> {
+        saw: Option<i64>,
+    ) -> Result<ReviewResult> {
         // The decision is marked on its entities.
         self.index_entities(&[incident]).await?;
-        sqlx::query_scalar("SELECT triage.review($1, $2, $3, $4)")
+        sqlx::query_scalar("SELECT triage.review($1, $2, $3, $4, $5)::text")
             .bind(incident)
             .bind(analyst)
             .bind(<&str>::from(verdict))
             .bind(note)
+            .bind(saw)
             .fetch_one(&self.pool)
             .await
             .map_err(Into::into)
@@ -52,19 +54,39 @@ impl Store {
         .map_err(Into::into)
     }
 
-    /// The most reviewed rules first.
-    pub async fn agreement(&self, tenant: Option<&str>) -> Result<Vec<Agreement>> {
-        sqlx::query_as(
-            "SELECT rule, sum(reviewed) AS reviewed, sum(agreed) AS agreed, sum(missed) AS missed,
-                    sum(simulated) AS simulated
-             FROM triage.agreement WHERE $1 IS NULL OR tenant = $1
-             GROUP BY rule ORDER BY 2 DESC, rule LIMIT $2",
-        )
-        .bind(tenant)
-        .bind(MOST_RULES)
-        .fetch_all(&self.pool)
-        .await
-        .map_err(Into::into)
+    pub async fn agreement(&self, tenant: Option<&str>) -> Result<AgreementByRule> {
+        let query = sqlx::query_as(
+            "SELECT coalesce(rule, '') AS rule, min(title) FILTER (WHERE title <> rule) AS title,
+                    coalesce(sum(reviewed), 0) AS reviewed, coalesce(sum(agreed), 0) AS agreed,
+                    coalesce(sum(missed), 0) AS missed, coalesce(sum(simulated), 0) AS simulated,
+                    coalesce(sum(resolved), 0) AS resolved, coalesce(sum(unjudged), 0) AS unjudged
+             FROM triage.agreement a WHERE $1 IS NULL OR tenant = $1
+             GROUP BY ROLLUP (a.rule) ORDER BY grouping(a.rule) DESC, 5 DESC, 3 DESC, 1 LIMIT $2 + 1",
+        );
+        let mut rules: Vec<Agreement> = query
+            .bind(tenant)
+            .bind(MOST_RULES)
+            .fetch_all(&self.pool)
+            .await?;
+        let total = Agreement {
+            title: None,
+            ..rules.remove(0)
+        };
+        Ok(AgreementByRule { rules, total })
+    }
+
+    /// Nothing is written when a hold runs out, so this looks for those that have.
+    pub async fn log_ended_pauses(&self) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO triage.actions (at, actor, action, target, detail)
+             SELECT ended, hold ->> 'by', 'pause_ended', name, 'the time that was set ran out'
+             FROM triage.queues, LATERAL (SELECT (hold ->> 'until')::timestamptz AS ended) timed
+             WHERE ended BETWEEN now() - interval '1 hour' AND now()
+               AND NOT EXISTS (SELECT FROM triage.actions WHERE (action, target, at) = ('pause_ended', name, ended))
+             ON CONFLICT DO NOTHING",
+        );
+        query.execute(&self.pool).await?;
+        Ok(())
     }
 
     pub async fn log_action(&self, action: &Action) -> Result<()> {

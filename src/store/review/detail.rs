@@ -1,34 +1,47 @@
 //! All that is on record about one incident.
 
-use crate::records::{Incident, IncidentDetail};
+use crate::records::{AlertRecord, Incident, IncidentDetail};
 use crate::store::{Result, Store};
 
-const MOST_ALERTS: i64 = 500;
 const MOST_BYTES: i64 = 4 << 20;
 const MOST_ATTEMPTS: i64 = 200;
 
 impl Store {
+    /// Every rule's gravest alert comes before any rule's second. A page ends early after 4 MiB.
+    pub async fn incident_alerts(
+        &self,
+        incident: i64,
+        skip: i64,
+        most: i64,
+    ) -> Result<Vec<AlertRecord>> {
+        let query = sqlx::query_as(
+            "SELECT number, external_id AS id, format, event_time, triage.severity_name(severity) AS severity,
+                    rule, title, payload AS original
+             FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY nth, severity DESC, id)
+                             - octet_length(payload) AS before
+                   FROM (SELECT *, row_number() OVER (PARTITION BY rule ORDER BY severity DESC, id) AS nth,
+                                row_number() OVER (ORDER BY id) AS number
+                         FROM triage.alerts WHERE incident_id = $1) numbered
+                   ORDER BY nth, severity DESC, id LIMIT $2 OFFSET $4) a
+             WHERE before < $3 ORDER BY a.id",
+        );
+        Ok(query
+            .bind(incident)
+            .bind(most)
+            .bind(MOST_BYTES)
+            .bind(skip)
+            .fetch_all(&self.pool)
+            .await?)
+    }
+
     /// The instructions in a prompt are the operator's own, and not every reader's to see.
     pub async fn incident_detail(
         &self,
         incident: Incident,
         with_instructions: bool,
+        most_alerts: i64,
     ) -> Result<IncidentDetail> {
-        let alerts = sqlx::query_as(
-            "SELECT external_id AS id, format, event_time, triage.severity_name(severity) AS severity,
-                    rule, title, payload AS original
-             FROM (SELECT *, sum(octet_length(payload)) OVER (ORDER BY nth, severity DESC, id)
-                             - octet_length(payload) AS before
-                   FROM (SELECT *, row_number() OVER (PARTITION BY rule ORDER BY severity DESC, id) AS nth
-                         FROM triage.alerts WHERE incident_id = $1) numbered
-                   ORDER BY nth, severity DESC, id LIMIT $2) a
-             WHERE before < $3 ORDER BY a.id",
-        )
-        .bind(incident.id)
-        .bind(MOST_ALERTS)
-        .bind(MOST_BYTES)
-        .fetch_all(&self.pool)
-        .await?;
+        let alerts = self.incident_alerts(incident.id, 0, most_alerts).await?;
         let verdicts = sqlx::query_as(
             r"SELECT id, verdict, confidence, rationale, source, reason, v.model, analyst AS reviewer,
                      simulated, decided_at, omitted, next_step, model_ref, model_version, prompt_version,
@@ -49,7 +62,10 @@ impl Store {
             "SELECT started_at AS at, outcome, error AS message, model, purpose, reply,
                     CASE WHEN sum(octet_length(prompt)) OVER (ORDER BY lease DESC) - octet_length(prompt) < $3
                          THEN prompt END AS prompt,
-                    date_part('epoch', ended_at - started_at) AS seconds
+                    date_part('epoch', ended_at - started_at) AS seconds,
+                    ARRAY(SELECT number FROM (SELECT id, row_number() OVER (ORDER BY id) AS number
+                                              FROM triage.alerts WHERE incident_id = $1) numbered
+                          WHERE id = ANY (last.alerts)) AS alerts
              FROM (SELECT * FROM triage.calls WHERE incident_id = $1 ORDER BY lease DESC LIMIT $2) last
              ORDER BY lease",
         )

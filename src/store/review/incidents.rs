@@ -1,14 +1,16 @@
 //! The list of incidents.
 
+use chrono::{DateTime, Utc};
 use sqlx::AssertSqlSafe;
 
-use crate::records::{Filter, Incident, ListPlace};
+use crate::records::{Filter, Incident, ListPlace, Related};
 use crate::store::{Result, Store};
 
 macro_rules! select_incidents {
     () => {
         "SELECT i.id, i.external_id, i.tenant, i.queue, i.title, i.group_key, i.alert_count,
-                i.follows, i.created_at,
+                i.follows, i.created_at, v.id AS verdict_id,
+                (extract(epoch FROM i.created_at) * 1000000)::bigint || '_' || i.id AS cursor,
                 triage.severity_name(i.severity) AS severity,
                 coalesce((SELECT 'in_flight' FROM triage.running WHERE incident_id = i.id),
                          (SELECT CASE WHEN state = 'parked' THEN 'held' ELSE 'waiting' END
@@ -30,37 +32,58 @@ impl Store {
         before: Option<ListPlace>,
         limit: i64,
     ) -> Result<Vec<Incident>> {
-        let until = filter
-            .until
-            .map(|created_at| ListPlace { created_at, id: 0 });
-        let before = before.into_iter().chain(until).min();
-        let (rows, id) = match filter.verdict {
-            Some(_) => (
-                "triage.feed listed WHERE standing AND verdict = $3",
-                "incident_id",
-            ),
-            None => ("triage.incidents listed WHERE true", "id"),
-        };
+        let words = self.search_words(filter).await?;
+        let before = before.unwrap_or(ListPlace {
+            created_at: DateTime::<Utc>::MAX_UTC,
+            id: i64::MAX,
+        });
         let of_tenant = filter.tenant.as_ref().map_or("", |_| "AND tenant = $1");
+        let fits = |id: &str| {
+            format!(
+            "created_at >= coalesce($5, '-infinity') AND created_at < coalesce($15, 'infinity')
+             AND ($13 IS NULL OR $13 = EXISTS (SELECT FROM triage.review_of({id}) OFFSET 0))
+             AND ($14 IS NULL OR $14 = EXISTS (SELECT FROM triage.review_of({id}) WHERE is_missed OFFSET 0))
+             AND (coalesce($9, $10, $11, CASE WHEN $12 IS NOT NULL THEN $3 END) IS NULL OR EXISTS (
+                 SELECT FROM triage.current_verdicts v WHERE v.incident_id = {id}
+                    AND ($9 IS NULL OR model_ref = $9) AND ($10 IS NULL OR model_version = $10)
+                    AND ($11 IS NULL OR prompt_version = $11) AND ($3 IS NULL OR v.verdict = $3) OFFSET 0))"
+        )
+        };
         let select = select_incidents!();
-        let sql = format!(
-            "{select} WHERE i.id = ANY (ARRAY(
-                 SELECT newest.id
-                 FROM triage.queues q,
-                      unnest('{{0,1,2,3,4}}'::smallint[]) level,
-                      LATERAL (SELECT created_at, {id} AS id FROM {rows} {of_tenant}
-                               AND queue = q.name AND severity = level
-                               AND created_at >= coalesce($5, '-infinity')
-                               AND (created_at, {id}) < (coalesce($6, 'infinity'), $7)
-                               AND (coalesce($9, $10, $11) IS NULL OR EXISTS (
-                                   SELECT FROM triage.current_verdicts v WHERE v.incident_id = listed.{id}
-                                      AND ($9 IS NULL OR model_ref = $9) AND ($10 IS NULL OR model_version = $10)
-                                      AND ($11 IS NULL OR prompt_version = $11)))
-                               ORDER BY 1 DESC, 2 DESC LIMIT $8) newest
-                 WHERE q.name = coalesce($2, q.name) AND level = coalesce($4, level)
-                 ORDER BY newest.created_at DESC, newest.id DESC LIMIT $8))
-             ORDER BY i.created_at DESC, i.id DESC"
-        );
+        let sql = if words.is_some() {
+            let fits = fits("listed.id");
+            format!(
+                "{select} WHERE i.id = ANY (ARRAY(
+                     SELECT incident_id FROM triage.words
+                     WHERE word = $12[1] {of_tenant} AND incident_id < $7 AND triage.has_words(incident_id, $12)
+                       AND EXISTS (SELECT FROM triage.incidents listed
+                                   WHERE id = words.incident_id AND queue = coalesce($2, queue)
+                                     AND severity = coalesce($4, severity) AND {fits} OFFSET 0)
+                     ORDER BY incident_id DESC LIMIT $8))
+                 ORDER BY i.id DESC"
+            )
+        } else {
+            let (rows, id) = match filter.verdict {
+                Some(_) => (
+                    "triage.feed listed WHERE standing AND verdict = $3",
+                    "incident_id",
+                ),
+                None => ("triage.incidents listed WHERE true", "id"),
+            };
+            let fits = fits(&format!("listed.{id}"));
+            format!(
+                "{select} WHERE i.id = ANY (ARRAY(
+                     SELECT newest.id
+                     FROM triage.queues q,
+                          unnest('{{0,1,2,3,4}}'::smallint[]) level,
+                          LATERAL (SELECT created_at, {id} AS id FROM {rows} {of_tenant}
+                                   AND queue = q.name AND severity = level AND (created_at, {id}) < ($6, $7) AND {fits}
+                                   ORDER BY 1 DESC, 2 DESC LIMIT $8) newest
+                     WHERE q.name = coalesce($2, q.name) AND level = coalesce($4, level)
+                     ORDER BY newest.created_at DESC, newest.id DESC LIMIT $8))
+                 ORDER BY i.created_at DESC, i.id DESC"
+            )
+        };
         sqlx::query_as(AssertSqlSafe(sql))
             .persistent(false)
             .bind(&filter.tenant)
@@ -68,15 +91,41 @@ impl Store {
             .bind(filter.verdict.map(<&str>::from))
             .bind(filter.severity.map(|severity| severity as i16))
             .bind(filter.since)
-            .bind(before.map(|place| place.created_at))
-            .bind(before.map_or(0, |place| place.id))
+            .bind(
+                before
+                    .created_at
+                    .min(filter.until.unwrap_or(before.created_at)),
+            )
+            .bind(before.id)
             .bind(limit)
             .bind(&filter.model_ref)
             .bind(&filter.model_version)
             .bind(&filter.prompt_version)
+            .bind(words)
+            .bind(filter.reviewed)
+            .bind(filter.missed)
+            .bind(filter.until)
             .fetch_all(&self.pool)
             .await
             .map_err(Into::into)
+    }
+
+    /// The incident's entities, and the other incidents on them.
+    pub async fn related(&self, id: i64) -> Result<Related> {
+        self.index_entities(&[id]).await?;
+        let entities = sqlx::query_as(
+            "SELECT kind::text, value FROM triage.entities e WHERE incident_id = $1 AND kind < 'rule' ORDER BY e.kind, key LIMIT 200",
+        );
+        let incidents = sqlx::query_as(concat!(
+            "SELECT found.*, shared, (SELECT first_event_at FROM triage.incidents WHERE id = related_id)
+             FROM (SELECT * FROM triage.related($1) UNION ALL SELECT $1, '{}') near, LATERAL (",
+            select_incidents!(),
+            "WHERE i.id = related_id OFFSET 0) found ORDER BY first_event_at DESC, id DESC"
+        ));
+        Ok(Related {
+            entities: entities.bind(id).fetch_all(&self.pool).await?,
+            incidents: incidents.bind(id).fetch_all(&self.pool).await?,
+        })
     }
 
     /// `None` also if the incident is not that tenant's.

@@ -7,6 +7,7 @@ mod feed;
 mod incidents;
 mod outbox;
 mod retention;
+mod search;
 mod verdicts;
 
 pub use outbox::{Delivery, Outbox, Settled, Subscription};

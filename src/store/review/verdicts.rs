@@ -1,5 +1,7 @@
 //! Each incident's current verdict, for export.
 
+use sqlx::AssertSqlSafe;
+
 use crate::records::{Filter, VerdictRecord};
 use crate::store::{Result, Store};
 
@@ -24,18 +26,30 @@ impl Store {
         before_incident: Option<i64>,
         limit: i64,
     ) -> Result<Vec<VerdictRecord>> {
-        sqlx::query_as(concat!(
-            "SELECT ",
-            verdict_columns!(),
-            " FROM triage.current_verdicts v JOIN triage.incident_facts i ON i.id = v.incident_id
-              WHERE i.id < $1 AND v.incident_id < $1
-                AND ($2 IS NULL OR i.tenant = $2) AND ($3 IS NULL OR i.queue = $3)
-                AND ($4 IS NULL OR v.verdict = $4) AND ($5 IS NULL OR i.severity = $5)
-                AND ($6 IS NULL OR v.decided_at >= $6) AND ($7 IS NULL OR v.decided_at < $7)
-                AND ($9 IS NULL OR v.model_ref = $9) AND ($10 IS NULL OR v.model_version = $10)
-                AND ($11 IS NULL OR v.prompt_version = $11)
-              ORDER BY i.id DESC LIMIT $8"
-        ))
+        let words = self.search_words(filter).await?;
+        let found = match words {
+            Some(_) => "JOIN triage.words w ON w.incident_id = v.incident_id AND w.word = $12[1] AND w.incident_id < $1
+                        AND ($2 IS NULL OR w.tenant = $2) AND triage.has_words(w.incident_id, $12)",
+            None => "",
+        };
+        let columns = verdict_columns!();
+        // Each OFFSET keeps the planner from starting at the incidents, of which most may have no verdict yet.
+        sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT {columns} FROM (
+                 SELECT v.* FROM triage.verdict_log v {found}
+                 WHERE v.incident_id < $1 AND ($2 IS NULL OR v.tenant = $2) AND ($4 IS NULL OR v.verdict = $4)
+                   AND ($6 IS NULL OR v.decided_at >= $6) AND ($7 IS NULL OR v.decided_at < $7)
+                   AND ($9 IS NULL OR v.model_ref = $9) AND ($10 IS NULL OR v.model_version = $10)
+                   AND ($11 IS NULL OR v.prompt_version = $11) AND ($13 IS NULL OR $13 = (v.source = 'analyst'))
+                   AND EXISTS (SELECT FROM triage.current_verdicts WHERE id = v.id OFFSET 0)
+                   AND ($14 IS NULL OR $14 = EXISTS (SELECT FROM triage.review_of(v.incident_id) WHERE is_missed OFFSET 0))
+                   AND ($3 IS NULL AND $5 IS NULL OR EXISTS (
+                       SELECT FROM triage.incidents
+                       WHERE id = v.incident_id AND queue = coalesce($3, queue) AND severity = coalesce($5, severity) OFFSET 0))
+                 ORDER BY v.incident_id DESC LIMIT $8) v,
+             LATERAL (SELECT * FROM triage.incident_facts WHERE id = v.incident_id OFFSET 0) i
+             ORDER BY v.incident_id DESC"
+        )))
         // Planned for these values, so that a recent `since` need not walk the whole record.
         .persistent(false)
         .bind(before_incident.unwrap_or(i64::MAX))
@@ -49,6 +63,9 @@ impl Store {
         .bind(&filter.model_ref)
         .bind(&filter.model_version)
         .bind(&filter.prompt_version)
+        .bind(words)
+        .bind(filter.reviewed)
+        .bind(filter.missed)
         .fetch_all(&self.pool)
         .await
         .map_err(Into::into)

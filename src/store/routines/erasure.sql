@@ -20,6 +20,7 @@ BEGIN
     DELETE FROM triage.unindexed WHERE incident_id = ANY (ids);
     DELETE FROM triage.entities WHERE incident_id = ANY (ids);
     DELETE FROM triage.incidents WHERE id = ANY (ids);
+    DELETE FROM triage.words WHERE incident_id = ANY (ids);
     DELETE FROM triage.waiting t WHERE tenant = erased AND NOT EXISTS (SELECT FROM triage.incidents WHERE id = t.incident_id);
     DELETE FROM triage.alerts t WHERE tenant = erased AND NOT EXISTS (SELECT FROM triage.incidents WHERE id = t.incident_id);
     DELETE FROM triage.calls t WHERE tenant = erased AND NOT EXISTS (SELECT FROM triage.incidents WHERE id = t.incident_id);

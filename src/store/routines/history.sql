@@ -123,6 +123,7 @@ BEGIN
     FROM jsonb_populate_recordset(NULL::triage.entities, named) e JOIN triage.incidents i ON i.id = e.incident_id
     WHERE e.incident_id = ANY (done) ORDER BY 1, 2, 3
     ON CONFLICT DO NOTHING;
+    INSERT INTO triage.unworded (incident_id) SELECT unnest(done);
 END $$;
 
 -- An analyst's needs_review decides nothing.

@@ -89,5 +89,6 @@ BEGIN
     DELETE FROM triage.entities WHERE incident_id = ANY (ids);
     DELETE FROM triage.alerts WHERE incident_id = ANY (ids);
     DELETE FROM triage.incidents WHERE id = ANY (ids);
+    DELETE FROM triage.words WHERE incident_id = ANY (ids);
     removed := cardinality(ids);
 END $$;

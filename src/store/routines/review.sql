@@ -10,50 +10,63 @@ WHERE NOT v.aside AND NOT EXISTS (
       AND (other.source = 'analyst', other.id) > (v.source = 'analyst', v.id)
 );
 
--- Adds an incident to the totals (weight 1) or takes it out (-1). It compares the analysts' last
--- word with the model verdict that the first of them saw, under the incident's most severe rule.
+-- Compares the analysts' last word with the verdict that the first of them saw. No row if nobody has reviewed it.
+CREATE FUNCTION triage.review_of(incident bigint)
+RETURNS TABLE (tenant text, is_judged boolean, is_resolved boolean, is_agreed boolean, is_missed boolean, is_simulated boolean)
+LANGUAGE sql STABLE AS $$
+    SELECT last.tenant, (seen.source = 'model') IS TRUE, (seen.source = 'model' AND seen.verdict = 'needs_review') IS TRUE,
+           (last.verdict = seen.verdict) IS TRUE,
+           (last.verdict = 'true_positive' AND seen.verdict IN ('false_positive', 'benign')) IS TRUE, seen.simulated IS TRUE
+    FROM (SELECT tenant, verdict, first_value(saw) OVER (ORDER BY id) AS saw FROM triage.verdict_log
+          WHERE incident_id = incident AND source = 'analyst' ORDER BY id DESC LIMIT 1) last
+    LEFT JOIN triage.verdict_log seen ON seen.id = last.saw
+$$;
+
+-- Adds an incident to the totals (weight 1) or takes it out (-1), under its most severe rule.
 CREATE FUNCTION triage.count_agreement(incident bigint, weight integer) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
     INSERT INTO triage.agreement AS total
-    SELECT analyst.tenant, worst.rule, weight,
-           weight * (analyst.verdict = model.verdict)::integer,
-           weight * (analyst.verdict = 'true_positive'
-                     AND model.verdict IN ('false_positive', 'benign'))::integer,
-           weight * model.simulated::integer
-    FROM (SELECT tenant, verdict, min(id) OVER () AS first_id FROM triage.verdict_log
-          WHERE incident_id = incident AND source = 'analyst' ORDER BY id DESC LIMIT 1) analyst,
-         LATERAL (SELECT verdict, simulated FROM triage.verdict_log
-                  WHERE incident_id = incident AND source = 'model' AND id < analyst.first_id
-                  ORDER BY id DESC LIMIT 1) model,
-         (SELECT rule FROM triage.alerts WHERE incident_id = incident
-          ORDER BY severity DESC, id LIMIT 1) worst
+    SELECT tenant, worst.rule, scored, scored * is_agreed::integer, scored * is_missed::integer,
+           scored * is_simulated::integer, worst.title, weight * is_resolved::integer, weight * (NOT is_judged)::integer
+    FROM triage.review_of(incident), LATERAL (SELECT weight * (is_judged AND NOT is_resolved)::integer AS scored) kind,
+         (SELECT rule, title FROM triage.alerts WHERE incident_id = incident ORDER BY severity DESC, id LIMIT 1) worst
     ON CONFLICT ON CONSTRAINT agreement_pkey DO UPDATE
     SET reviewed = total.reviewed + excluded.reviewed, agreed = total.agreed + excluded.agreed,
-        missed = total.missed + excluded.missed, simulated = total.simulated + excluded.simulated;
+        missed = total.missed + excluded.missed, simulated = total.simulated + excluded.simulated, title = excluded.title,
+        resolved = total.resolved + excluded.resolved, unjudged = total.unjudged + excluded.unjudged;
 END;
 
--- Stores an analyst's verdict. False if the incident has no verdict yet: alerts may still join it.
-CREATE FUNCTION triage.review(incident bigint, analyst text, verdict text, note text)
-RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE TYPE triage.review_result AS ENUM ('stored', 'changed', 'undecided');
+
+-- Stores an analyst's verdict. `saw` is the verdict that was on their screen, or 0 for none, or null if they do not say.
+CREATE FUNCTION triage.review(incident bigint, analyst text, verdict text, note text, saw bigint DEFAULT NULL)
+RETURNS triage.review_result LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     subject triage.incidents;
-    earlier text;
+    earlier triage.verdict_log;
+    is_queued boolean;
 BEGIN
     SELECT * INTO subject FROM triage.incidents i WHERE i.id = incident FOR NO KEY UPDATE;
-    SELECT v.verdict INTO earlier FROM triage.current_verdicts v WHERE v.incident_id = incident;
-    IF NOT FOUND THEN
-        RETURN false;
+    -- Asked first, since an incident leaves its queue and gets its verdict in one step.
+    is_queued := EXISTS (SELECT FROM triage.waiting WHERE incident_id = incident
+                         UNION ALL SELECT FROM triage.running WHERE incident_id = incident);
+    SELECT * INTO earlier FROM triage.current_verdicts v WHERE v.incident_id = incident;
+    IF subject.id IS NULL OR (earlier.id IS NULL AND is_queued) THEN
+        RETURN 'undecided';
+    ELSIF saw <> coalesce(earlier.id, 0) THEN
+        RETURN 'changed';
     END IF;
 
     PERFORM triage.count_agreement(incident, -1);
-    INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, rationale, source, analyst)
-    VALUES (incident, subject.tenant, subject.queue, verdict, note, 'analyst', analyst);
+    INSERT INTO triage.verdict_log (incident_id, tenant, queue, verdict, rationale, source, analyst, saw)
+    VALUES (incident, subject.tenant, subject.queue, verdict, note, 'analyst', analyst, earlier.id);
     PERFORM triage.count_agreement(incident, 1);
     UPDATE triage.entities e SET confirmed = triage.confirms(verdict) WHERE e.incident_id = incident;
     INSERT INTO triage.actions (actor, action, target, tenant, detail)
     VALUES (analyst, 'review', incident::text, subject.tenant,
-            CASE WHEN verdict = earlier THEN 'confirmed ' || verdict
-                 ELSE format('changed %s to %s', earlier, verdict) END);
-    RETURN true;
+            CASE WHEN earlier.id IS NULL THEN 'decided ' || verdict
+                 WHEN verdict = earlier.verdict THEN 'confirmed ' || verdict
+                 ELSE format('changed %s to %s', earlier.verdict, verdict) END);
+    RETURN 'stored';
 END $$;

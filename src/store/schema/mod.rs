@@ -43,6 +43,7 @@ const ROUTINES: &[(&str, &str)] = routines![
     "feed",
     "outbox",
     "review",
+    "search",
     "retention",
     "erasure",
     "evaluation",

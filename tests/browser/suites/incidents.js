@@ -1,15 +1,10 @@
 import assert from "node:assert/strict";
-import { browserTest, button, figure, panel, reads, refreshNow, sees, signIn, visit } from "../support/browser.js";
-import { api, decided, eventually, postAlerts } from "../support/product.js";
+import { browserTest, button, figure, lists, panel, reads, refreshNow, sees, signIn, visit } from "../support/browser.js";
+import { api, decided, postAlerts } from "../support/product.js";
 
 // The simulator judges by such words.
 const ATTACK = { title: "Mimikatz read LSASS memory", severity: "critical", rule: "credential-theft" };
 const ROUTINE = { title: "Nightly backup ran", severity: "low" };
-
-/** @param {import("../support/browser.js").Tab} tab @param {string[]} titles */
-function lists(tab, titles) {
-  return eventually(`the list is ${titles}`, async () => String((await tab.locator(".row-link").allInnerTexts()).sort()) === String(titles));
-}
 
 browserTest("filters narrow the list, and Back undoes them", async (tab) => {
   await decided("filtered", ATTACK, ROUTINE);
@@ -93,17 +88,28 @@ browserTest("no page is wider than a phone, whatever the length of a name", asyn
   await api(`incidents/${id}/review`, { verdict: "benign", note: "n".repeat(300) });
   await tab.setViewportSize({ width: 360, height: 700 });
   await signIn(tab, "queues");
-  for (const [path, landmark] of Object.entries({ queues: "Total / limit", incidents: "WWW", [`incidents/${id}`]: "Exact prompt", agreement: "rrr", actions: "www" })) {
+  for (const [path, landmark] of Object.entries({ queues: "Total / limit", incidents: "WWW", [`incidents/${id}`]: "Exact prompt", agreement: "rrr", report: "www", rejected: "Rejected records", actions: "www" })) {
     await visit(tab, path);
     await sees(tab, landmark);
     assert.equal(await tab.evaluate(() => document.documentElement.scrollWidth), 360, path);
   }
 });
 
-browserTest("an alert's long integers are shown to the last digit", async (tab) => {
-  const body = '{"rule": "flow", "severity": "low", "flow_id": 1234567890123456789}';
+browserTest("an alert's numbers are shown as they were spelt", async (tab) => {
+  const body = '{"rule": "flow", "severity": "low", "flow_id": 1234567890123456789, "version": 1.10}';
   await postAlerts("digits", body);
   await signIn(tab, "incidents?tenant=digits");
   await tab.locator(".row-link").click();
-  await sees(panel(tab, "Evidence"), '"flow_id": 1234567890123456789');
+  await sees(panel(tab, "Evidence"), '"flow_id": 1234567890123456789, "version": 1.10');
+});
+
+browserTest("a bad value in the address is named in plain words", async (tab) => {
+  await signIn(tab, "incidents?severity=grave");
+  await sees(tab, "Its severity is not one that there can be.");
+});
+
+browserTest("the Intake page says which field of whose alerts could not be read", async (tab) => {
+  await postAlerts("unmapped", '{"rule": "r", "severity": "P1"}');
+  await signIn(tab, "rejected?tenant=unmapped");
+  await sees(tab.getByRole("row", { name: /^Severity/ }), '"P1" is not known');
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { browserTest, button, panel, sees, visit } from "../support/browser.js";
+import { browserTest, button, lists, panel, sees, visit } from "../support/browser.js";
 import { api, decided, queueNamed, TOKENS } from "../support/product.js";
 
 /** @typedef {import("../support/browser.js").Locator} Locator */
@@ -48,11 +48,12 @@ browserTest("valves turn by keyboard, and a dialog gives the focus back", async 
 });
 
 browserTest("incidents are found, reviewed and stepped through by keyboard", async (tab) => {
-  const [first, second] = await decided("keyboard", { title: "One backup" }, { title: "Another backup" });
+  const [first, second] = await decided("keyboard", { title: "One backup", host: "keyboard-host" }, { title: "Another backup", host: "keyboard-host" });
   await typeToken(tab, "incidents");
   await tab.getByLabel("Tenant").waitFor();
-  await tab.keyboard.type("/keyboard\n");
+  await tab.keyboard.type("/keyboard-host\n");
   await tab.getByRole("link", { name: "Clear" }).waitFor();
+  await lists(tab, ["One backup", "Another backup"]);
   await tabTo(tab.getByRole("link", { name: first.title }));
   await tab.keyboard.type("jk\n");
   await tab.getByRole("heading", { name: first.title }).waitFor();
@@ -65,6 +66,7 @@ browserTest("incidents are found, reviewed and stepped through by keyboard", asy
   await sees(panel(tab, "Verdict"), "jk/ are letters here");
   assert.equal((await api(`incidents/${first.id}`)).verdict, "true_positive");
 
+  await sees(tab, "is recorded as true positive");
   await tab.keyboard.press("j");
   await tab.getByRole("heading", { name: second?.title }).waitFor();
 });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { browserTest, button, figure, panel, reads, sees, signIn, visit } from "../support/browser.js";
-import { api, eventually, queueNamed, sendAlerts, triage } from "../support/product.js";
+import { eventually } from "../support/patience.js";
+import { api, product, queueNamed, sendAlerts } from "../support/product.js";
 
 browserTest("a backlog drains on screen once its valve is opened", async (tab) => {
   await api("queues/backlog/pause", { reason: "filling up" });
@@ -56,26 +57,19 @@ browserTest("the highest-priority queue pauses only after confirmation", async (
 
   await button(card, "Resume").click();
   await button(card, "Pause").waitFor();
+  await button(card, "Pause").dispatchEvent("click", { detail: 2 });
+  assert.equal(await tab.getByRole("dialog").count(), 0);
   assert.equal((await queueNamed("default")).paused, false);
 });
 
-browserTest("the valve dialog warns that Git will revert, and stays open when a value is refused", async (tab) => {
-  // Only a cluster has a GitOps manager, so this one field is added to the gateway's reply.
-  /** @type {Replies["queues"]} */
-  const { queues } = await api("queues");
-  await tab.route("**/v1/queues", (route) => route.fulfill({ json: { queues: queues.map((queue) => ({ ...queue, managed_by: "Flux" })) } }));
-  await signIn(tab, "queues");
-  await button(panel(tab, "Queue default"), "Change valve").click();
-  const dialog = tab.getByRole("dialog");
-  await sees(dialog, "Flux will put back the value in Git");
-  await dialog.getByLabel("Concurrency").fill("999999999");
-  await button(dialog, "Set valve").click();
-  await sees(dialog.getByRole("alert"), /concurrency/i);
-  assert.equal(await dialog.getByLabel("Concurrency").inputValue(), "999999999");
+browserTest("the end of a timed pause is in the action log", async (tab) => {
+  await api("queues/backlog/pause", { reason: "a moment", for_seconds: 1 });
+  await signIn(tab, "actions");
+  await tab.getByRole("row", { name: /on-call Pause ended backlog/ }).waitFor();
 });
 
 browserTest("a held tenant is connected after an estimate", async (tab) => {
-  await triage("tenant", "hold", "newcomer");
+  await product.triage("tenant", "hold", "newcomer");
   await sendAlerts("newcomer", [{}, {}, {}]);
   await signIn(tab, "queues");
   await button(tab.getByRole("row", { name: /newcomer 3 held back/ }), "Connect").click();

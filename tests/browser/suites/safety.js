@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { browserTest, button, panel, sees, signIn, visit } from "../support/browser.js";
-import { api, decided, origin, postAlerts, queueNamed, TOKENS, triage } from "../support/product.js";
+import { api, decided, origin, postAlerts, product, queueNamed, TOKENS } from "../support/product.js";
 
 /** @param {string} where */
 const markup = (where) => `"><img class=injected src=x onerror=alert(1)>${where}`;
@@ -12,12 +12,12 @@ browserTest("markup in an alert, a tenant's name or a rationale shows as text", 
   const [{ id }] = await decided(tenant, { title: markup("title"), rule: markup("rule"), command: markup("field") });
   await api(`incidents/${id}/review`, { verdict: "benign", note: markup("note") });
   await postAlerts(tenant, markup("torn"));
-  await triage("tenant", "hold", tenant);
+  await product.triage("tenant", "hold", tenant);
   // The simulator writes no markup, so it is put into the model's verdict on the way to the page.
   /** @type {IncidentDetail} */
   const incident = await api(`incidents/${id}`);
   Object.assign(incident.verdicts.find(({ source }) => source === "model") ?? {}, { rationale: markup("rationale"), reply: markup("reply") });
-  await tab.route(`**/v1/incidents/${id}`, (route) => route.fulfill({ json: incident }));
+  await tab.route(`**/v1/incidents/${id}?*`, (route) => route.fulfill({ json: incident }));
 
   await signIn(tab, "queues");
   const expected = {
@@ -66,7 +66,7 @@ browserTest("a page from another origin changes nothing and cannot frame the con
 browserTest("a read token is offered no controls, and cannot turn a valve without them", async (tab) => {
   const [{ id }] = await decided("watched", {});
   await signIn(tab, `incidents/${id}`, TOKENS.read);
-  await sees(panel(tab, "Review"), "takes a token with the operate role");
+  await sees(panel(tab, "Review"), "takes the role review");
   await visit(tab, "queues");
   await sees(panel(tab, "Model quota"), "Total / limit");
   assert.equal(await tab.getByRole("main").getByRole("button").count(), 0);
@@ -81,4 +81,10 @@ browserTest("a read token is offered no controls, and cannot turn a valve withou
   await button(tab, "Set valve").click();
   await sees(tab.getByRole("dialog").getByRole("alert"), "operate");
   assert.equal((await queueNamed("default")).valve, valve);
+});
+
+browserTest("a token that is bound to one queue is offered only that queue's valves", async (tab) => {
+  await signIn(tab, "queues", TOKENS.backlog);
+  await button(panel(tab, "Queue backlog"), "Change valve").waitFor();
+  assert.equal(await panel(tab, "Queue default").getByRole("button").count(), 0);
 });

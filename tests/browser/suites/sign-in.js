@@ -7,7 +7,10 @@ browserTest("the printed link signs in, leaves the address, and lasts until sign
   await panel(tab, "Queue default").waitFor();
   assert.doesNotMatch(tab.url(), /token/);
   await tab.reload();
+  await visit(tab, "incidents?tenant=private");
   await button(tab, "Sign out").click();
+  await tab.getByLabel("Token").waitFor();
+  assert.doesNotMatch(tab.url(), /private/);
   await tab.reload();
   await tab.getByLabel("Token").waitFor();
   assert.equal(await tab.evaluate(() => sessionStorage.length + localStorage.length + document.cookie.length), 0);
@@ -27,7 +30,7 @@ browserTest("a tenant's token sees its own incidents and no queues", async (tab)
   await signIn(tab, "queues", TOKENS.bound);
   await sees(tab, "Ours");
   assert.equal(await tab.locator("tbody tr").count(), 1);
-  assert.deepEqual(await tab.getByRole("navigation", { name: "Main" }).getByRole("link").allInnerTexts(), ["Incidents", "Agreement", "Rejected", "Action log"]);
+  assert.deepEqual(await tab.getByRole("navigation", { name: "Main" }).getByRole("link").allInnerTexts(), ["Incidents", "Agreement", "Report", "Intake", "Action log"]);
   await visit(tab, `incidents/${other.id}`);
   await sees(tab, "This could not be loaded");
 });

@@ -1,16 +1,13 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
-import { chromium } from "playwright-core";
-import { origin, PATIENCE_MS, TOKENS } from "./product.js";
+import { launch } from "./chromium.js";
+import { eventually, PATIENCE_MS } from "./patience.js";
+import { origin, TOKENS } from "./product.js";
 
 /** @typedef {import("playwright-core").Page} Tab */
 /** @typedef {import("playwright-core").Locator} Locator */
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
-});
+const browser = await launch();
 after(() => browser.close());
 
 /**
@@ -39,6 +36,19 @@ export function browserTest(name, body) {
       await tab.close();
     }
   });
+}
+
+/** Someone else, in a browser of their own. @param {string} path @param {(tab: Tab) => Promise<void>} body */
+export async function colleague(path, body) {
+  const tab = await browser.newPage();
+  tab.setDefaultTimeout(PATIENCE_MS);
+  await signIn(tab, path, TOKENS.review);
+  await body(tab).finally(() => tab.close());
+}
+
+/** Waits until the list has these titles, in any order. @param {Tab} tab @param {string[]} titles */
+export function lists(tab, titles) {
+  return eventually(`the list is ${titles}`, async () => String((await tab.locator(".row-link").allInnerTexts()).sort()) === String(titles.toSorted()));
 }
 
 /** Opens a page's address and signs in through the form. @param {Tab} tab @param {string} path */

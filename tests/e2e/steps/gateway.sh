@@ -38,8 +38,15 @@ the_command_line_works_through_kubectl_exec() {
 }
 
 a_valve_turned_in_the_console_shows_in_kubectl() {
-  check grep -qi '<html' <<<"$(fetch http://triage-gateway:8080/)"
-  eventually post /v1/queues/default/concurrency '{"concurrency": 37}'
+  local port
+  kubectl label triagequeue/default kustomize.toolkit.fluxcd.io/name=e2e
+  kubectl port-forward service/triage-gateway :8080 >"$work/forwarded" &
+  background+=($!)
+  eventually grep -q 127.0.0.1 "$work/forwarded"
+  port=$(sed -n 's/.*127.0.0.1:\([0-9]*\).*/\1/p' "$work/forwarded")
+  check env GATEWAY="http://127.0.0.1:$port" TOKEN="$token" node tests/browser/cluster.js
+  kubectl label triagequeue/default kustomize.toolkit.fluxcd.io/name-
+  check is 'analyst|Seen in a browser' sql "SELECT source, rationale FROM triage.verdicts WHERE tenant = 'piped'"
   check is 37 kubectl get triagequeue/default -o jsonpath='{.spec.valve.concurrency}'
   eventually table_shows '[ /]37 '
 

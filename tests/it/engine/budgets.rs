@@ -161,6 +161,7 @@ async fn cost_is_at_the_price_of_its_time_and_no_review_retry_or_retention_chang
             "analyst",
             triage_operator::incident::Verdict::TruePositive,
             "",
+            None,
         )
         .await
         .unwrap();

@@ -25,12 +25,13 @@ impl Site {
         rig.db.ingest("acme", &[alert]).await;
         let _worker = rig.workers("default", 1, 4);
         rig.until_drained().await;
-        assert!(
-            rig.db
-                .store
-                .review(1, "ana", Verdict::TruePositive, NOTE)
-                .await
-                .unwrap()
+        let review = rig
+            .db
+            .store
+            .review(1, "ana", Verdict::TruePositive, NOTE, None);
+        assert_eq!(
+            review.await.unwrap(),
+            triage_operator::records::ReviewResult::Stored
         );
         Self { stub, rig, _worker }
     }

@@ -95,7 +95,7 @@ async fn populate(site: &Site, gateway: &Gateway) -> i64 {
     }
     site.db.store.hold_tenant("globex", "test").await.unwrap();
     crate::support::until("the gateway has indexed them", async || {
-        site.db.count("triage.unindexed").await == 0
+        !site.db.store.is_indexing().await.unwrap()
     })
     .await;
     reviewed

@@ -440,7 +440,7 @@ async fn a_case_from_analysts_sees_only_decisions_made_before_it_was_opened() {
     let review = async |id, note| {
         rig.db
             .store
-            .review(id, "ana", Verdict::TruePositive, note)
+            .review(id, "ana", Verdict::TruePositive, note, None)
             .await
             .unwrap()
     };

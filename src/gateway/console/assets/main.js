@@ -1,17 +1,19 @@
 // Signs in, then shows the page that the address names.
 
-import { currentAddress, href, takeLinkToken } from "./lib/address.js";
-import { get, messageOf } from "./lib/api.js";
-import { patch, region } from "./lib/dom.js";
+import { currentAddress, href, takeLinkToken, takeRefusal } from "./lib/address.js";
+import { ApiError, get, messageOf } from "./lib/api.js";
+import { region, show } from "./lib/dom.js";
+import { claimDrafts, unsavedNotes } from "./lib/drafts.js";
 import { handleShortcut } from "./lib/keys.js";
 import { keepLoading } from "./lib/live.js";
-import { canRead, seesQueues, signOut, storedToken, storeToken } from "./lib/session.js";
+import { endSession, may, seesQueues, storedToken, storeToken } from "./lib/session.js";
 import { actionsPage } from "./pages/actions.js";
 import { agreementPage } from "./pages/agreement.js";
 import { incidentPage } from "./pages/incident/page.js";
 import { incidentsPage } from "./pages/incidents/page.js";
+import { intakePage } from "./pages/intake.js";
 import { queuesPage } from "./pages/queues/page.js";
-import { rejectedPage } from "./pages/rejected.js";
+import { reportPage } from "./pages/report.js";
 import { signInForm } from "./pages/sign-in.js";
 import { clearNotice } from "./ui/notice.js";
 import { clearShell, drawShell } from "./ui/shell.js";
@@ -20,7 +22,8 @@ const SECTIONS = [
   { path: "queues", title: "Queues", page: queuesPage },
   { path: "incidents", title: "Incidents", page: incidentsPage },
   { path: "agreement", title: "Agreement", page: agreementPage },
-  { path: "rejected", title: "Rejected", page: rejectedPage },
+  { path: "report", title: "Report", page: reportPage },
+  { path: "rejected", title: "Intake", page: intakePage },
   { path: "actions", title: "Action log", page: actionsPage },
 ];
 
@@ -37,38 +40,43 @@ function leavePage() {
 }
 
 /** @param {string} [problem] */
-function showSignIn(problem) {
+async function showSignIn(problem) {
   leavePage();
   [signedIn, shownPath] = [null, null];
   clearShell();
   clearNotice();
+  show("page", null);
   document.title = "Sign in · Triage";
-  region("page").replaceChildren(signInForm(signIn, storedToken(), problem));
-  region("page").querySelector("input")?.focus();
+  const { signal } = leaving;
+  const methods = await fetch("auth/methods").then((reply) => reply.json()).catch(() => ({}));
+  if (signal.aborted) return;
+  show("page", signInForm(signIn, methods.sign_on === true, problem));
+  region("page").querySelector(/** @type {"a"} */ ("a, input"))?.focus();
 }
 
-/** @param {string} token */
+/** @param {string | null} token With none, the browser may have a session from single sign-on. */
 async function signIn(token) {
-  if (!/^[ -~]+$/.test(token)) return signOut("A token has only letters, digits and ASCII punctuation.");
+  if (token !== null && !/^[ -~]+$/.test(token)) return endSession("A token has only letters, digits and ASCII punctuation.");
   leavePage();
   [signedIn, shownPath] = [null, null];
-  storeToken(token);
+  if (token) storeToken(token);
   try {
     signedIn = await get("me");
   } catch (error) {
-    // A refused token has already signed out; any other failure is worth another try with the same one.
-    if (storedToken()) showSignIn(messageOf(error));
+    // A refusal has already ended the session. Any other failure is worth another try with the same token.
+    if (!(error instanceof ApiError && error.status === 401)) void showSignIn(messageOf(error));
     return;
   }
-  if (canRead(signedIn)) showPage(signedIn);
-  else signOut("This token can only send alerts. The console needs the read or the operate role.");
+  if (!may(signedIn, "read")) return endSession("This token can only send alerts. The console needs the role read, review or operate.");
+  claimDrafts(signedIn);
+  showPage(signedIn);
 }
 
 /** @param {Me} me */
 function showPage(me) {
   const sections = SECTIONS.filter(({ path }) => path !== "queues" || seesQueues(me));
   const { path, query } = currentAddress();
-  const incident = /^incidents\/(\d+)$/.exec(path);
+  const incident = /^incidents\/(\d{1,15})$/.exec(path);
   const section = incident ? { title: `Incident ${incident[1]}`, page: incidentPage } : sections.find((each) => each.path === path);
   if (!section) return location.replace(href(seesQueues(me) ? "queues" : "incidents"));
 
@@ -80,6 +88,7 @@ function showPage(me) {
     me,
     path,
     query,
+    signal,
     redraw,
     refresh: async () => void (await Promise.all(watched.map((live) => live.refresh()))),
     watch(source, parameters, seconds) {
@@ -93,32 +102,35 @@ function showPage(me) {
   function redraw() {
     if (signal.aborted) return;
     drawShell(me, sections, path, watched);
-    patch(region("page"), draw());
+    show("page", draw());
   }
 
+  // An action may end on another page than it began on.
+  addEventListener("redraw", redraw, { signal });
   document.title = `${section.title} · Triage`;
   if (path !== shownPath) startAfresh();
   shownPath = path;
   redraw();
   // Back and Forward change the filters too.
-  region("page").querySelector("form")?.reset();
+  region("page").querySelector(/** @type {"form"} */ ("form.filters"))?.reset();
 }
 
 /** Nothing typed on one page carries over to the next, and the keyboard starts at its top. */
 function startAfresh() {
-  region("page").replaceChildren();
+  show("page", null);
   region("page").focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 function followAddress() {
-  const token = takeLinkToken() ?? (signedIn ? null : storedToken());
-  if (token) void signIn(token);
-  else if (signedIn) showPage(signedIn);
-  else showSignIn();
+  const [token, refusal] = [takeLinkToken(), takeRefusal()];
+  if (refusal) void showSignIn(refusal);
+  else if (token || !signedIn) void signIn(token ?? storedToken());
+  else showPage(signedIn);
 }
 
 addEventListener("hashchange", followAddress);
 addEventListener("signout", (event) => showSignIn(/** @type {CustomEvent} */ (event).detail));
+addEventListener("beforeunload", (event) => unsavedNotes().length > 0 && event.preventDefault());
 addEventListener("keydown", handleShortcut);
 followAddress();

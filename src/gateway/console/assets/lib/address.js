@@ -21,6 +21,14 @@ export function currentAddress() {
   return { path, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
+/** Why single sign-on sent the browser back, if it did. */
+export function takeRefusal() {
+  const code = /^#refused=(\w+)/.exec(location.hash)?.[1];
+  if (!code) return undefined;
+  history.replaceState(null, "", location.pathname);
+  return code === "no_group" ? "You are in no group that has access here." : "Signing on failed. The gateway's log says why.";
+}
+
 /** Takes the token of a sign-in link out of the address and out of the tab's history. */
 export function takeLinkToken() {
   if (!location.hash.startsWith("#token=")) return null;

@@ -1,15 +1,17 @@
 import { search } from "./address.js";
-import { signOut, storedToken } from "./session.js";
+import { credentials, endSession, storedToken } from "./session.js";
 
 const READ_TIMEOUT_MS = 20_000;
 // A valve answers only once it is in force.
 const CHANGE_TIMEOUT_MS = 90_000;
 
 export class ApiError extends Error {
-  /** @param {string} message @param {boolean} [needsConfirmation] */
-  constructor(message, needsConfirmation = false) {
+  /** @param {string} message @param {number} [status] @param {boolean} [needsConfirmation] */
+  constructor(message, status = 0, needsConfirmation = false) {
     super(message);
+    this.status = status;
     this.needsConfirmation = needsConfirmation;
+    this.isDatabase = status === 503 && message.includes("database");
   }
 }
 
@@ -25,38 +27,34 @@ export function messageOf(error) {
  * @param {Query} [query]
  * @returns {Promise<Replies[P]>}
  */
-export function get(path, query = {}) {
-  return send(`${path}${search(query)}`, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+export async function get(path, query = {}) {
+  return (await send(`${path}${search(query)}`, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) })).json();
 }
 
-/** @param {string} path @param {object} [body] @returns {Promise<Record<string, unknown>>} */
-export function post(path, body = {}) {
-  return send(path, { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) });
+/** @template [Reply=Record<string, unknown>] @param {string} path @param {object} [body] @returns {Promise<Reply>} */
+export async function post(path, body = {}) {
+  return (await send(path, { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) })).json();
+}
+
+/** A plain link would not carry the token. @param {string} path @param {Query} query @param {string} name */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(await (await send(`${path}${search(query)}`, {})).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
 }
 
 /** @param {string} path @param {RequestInit} request */
 async function send(path, request) {
   const token = storedToken();
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const response = await fetch(`v1/${path}`, { ...request, headers }).catch(() => {
+  const response = await fetch(`v1/${path}`, { ...request, headers: credentials() }).catch(() => {
     throw new ApiError(request.signal?.aborted ? "The gateway did not answer in time" : "The gateway cannot be reached");
   });
-  if (response.status === 401 && token === storedToken()) signOut("The gateway does not accept this token.");
+  if (response.status === 401 && token === storedToken()) endSession(token ? "The gateway does not accept this token." : undefined);
   // A proxy in front of the gateway answers with pages of its own.
-  if (!response.headers.get("Content-Type")?.includes("json")) {
+  if (!/json|csv/.test(response.headers.get("Content-Type") ?? "")) {
     throw new ApiError(`The gateway, or a proxy before it, answered with status ${response.status}`);
   }
-  const reply = JSON.parse(await response.text(), keepLongIntegers);
-  if (!response.ok) throw new ApiError(reply.error ?? `Status ${response.status}`, reply.confirmation_required);
-  return reply;
-}
-
-/**
- * Flow ids and nanosecond times in an alert are evidence, and a double would round them.
- * @param {string} _key
- * @param {unknown} value
- * @param {{source: string}} [context]
- */
-function keepLongIntegers(_key, value, context) {
-  return context && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value;
+  if (response.ok) return response;
+  const reply = await response.json();
+  throw new ApiError(reply.error ?? `Status ${response.status}`, response.status, reply.confirmation_required);
 }

@@ -1,5 +1,3 @@
-import { messageOf } from "./api.js";
-
 const RETRY_SECONDS = 3;
 
 /**
@@ -22,7 +20,7 @@ export function keepLoading(load, seconds, changed, signal) {
     const request = ++latestRequest;
     const outcome = await load(live.data).then(
       (data) => ({ data, error: undefined, loadedAt: Date.now() }),
-      (error) => ({ error: messageOf(error) }),
+      (error) => ({ error }),
     );
     // A slow reply from before a change must not replace the one from after it.
     if (signal.aborted || request !== latestRequest) return;

@@ -1,33 +1,54 @@
-// The token lasts as long as the tab. It is no cookie, so no other site can make the browser send it.
+// Who is signed in. A token lasts as long as the tab. Single sign-on uses a cookie, which scripts cannot read.
 
-const KEY = "triage.token";
+const TOKEN = "triage.token";
+const TENANT = "triage.tenant";
 
 export function storedToken() {
-  return sessionStorage.getItem(KEY);
+  return sessionStorage.getItem(TOKEN);
 }
 
 /** @param {string} token */
 export function storeToken(token) {
-  sessionStorage.setItem(KEY, token);
+  sessionStorage.setItem(TOKEN, token);
 }
 
-/** @param {string} [reason] Shown on the sign-in form. */
-export function signOut(reason) {
-  sessionStorage.removeItem(KEY);
+/** For someone who may act for several. @param {string} tenant Empty for all. */
+export function chooseTenant(tenant) {
+  sessionStorage.setItem(TENANT, tenant);
+}
+
+/** Another site cannot set the console's header, so the cookie counts only with it. @returns {Record<string, string>} */
+export function credentials() {
+  const [token, tenant] = [storedToken(), sessionStorage.getItem(TENANT)];
+  return token ? { Authorization: `Bearer ${token}` } : { "Triage-Console": String(new URLSearchParams({ from: "console", ...(tenant && { tenant }) })) };
+}
+
+/** Asks for a sign-in again. The address and unsaved notes stay. @param {string} [reason] */
+export function endSession(reason) {
+  sessionStorage.removeItem(TOKEN);
   dispatchEvent(new CustomEvent("signout", { detail: reason }));
 }
 
-/** @param {Me} me */
-export function canOperate(me) {
-  return me.roles.includes("operate");
+/** Leaves nothing for the next person. */
+export async function signOut() {
+  if (!storedToken() && !(await fetch("auth/sign-out", { method: "POST", headers: credentials() })).ok) {
+    throw new Error("the gateway did not end the session");
+  }
+  sessionStorage.clear();
+  history.replaceState(null, "", location.pathname);
+  endSession();
 }
 
-/** @param {Me} me */
-export function canRead(me) {
-  return me.roles.includes("read") || canOperate(me);
+/** @type {Me["roles"]} Each includes those before it. */
+const ROLES = ["read", "review", "operate"];
+
+/** @param {Me} me @param {Me["roles"][number]} role @param {string} [queue] The one that it is to be used on. */
+export function may(me, role, queue) {
+  const hasRole = me.roles.some((own) => ROLES.indexOf(own) >= ROLES.indexOf(role));
+  return hasRole && (!queue || (me.queues?.includes(queue) ?? true));
 }
 
-/** Queues and models are shared, so a token bound to one tenant does not see them. @param {Me} me */
+/** Queues and models are shared, so someone bound to one tenant does not see them. @param {Me} me */
 export function seesQueues(me) {
   return me.tenant === null;
 }

@@ -12,13 +12,13 @@ export function actionsPage(context) {
     loaded(log, ({ actions, next_cursor }) => [
       actions.length > 0
         ? h("section", { class: "panel" }, actionTable(context.me, actions))
-        : empty("No actions yet", "Valve changes, pauses, connected tenants and reviews are listed here with the name of the token that made them."),
+        : empty("No actions yet", "Valve changes, pauses, connected tenants and reviews are listed here with who made them."),
       pager(context, next_cursor),
     ]),
   ];
 }
 
-/** @param {Me} me @param {Action[]} actions */
+/** @param {Me} me @param {Schemas["LoggedAction"][]} actions */
 function actionTable(me, actions) {
   return table(actions, ({ id }) => id, [
     { title: "When", cell: ({ at }) => time(at) },
@@ -30,7 +30,7 @@ function actionTable(me, actions) {
   ]);
 }
 
-/** @param {Action} action */
+/** @param {Schemas["LoggedAction"]} action */
 function target({ action, target }) {
   const incident = ["review", "retriage"].includes(action) && /\d+/.exec(target)?.[0];
   return incident ? h("a", { class: "row-link", href: href(`incidents/${incident}`) }, `Incident ${incident}`) : target;

@@ -1,55 +1,62 @@
-import { go, href } from "../lib/address.js";
-import { formValues, h } from "../lib/dom.js";
-import { number, percent, sum } from "../lib/format.js";
-import { bar, callout, empty, field, heading, loaded, stats } from "../ui/parts.js";
+import { href } from "../lib/address.js";
+import { h } from "../lib/dom.js";
+import { NOTHING, number, percent } from "../lib/format.js";
+import { bar, callout, empty, heading, loaded, muted, stats, tenantFilter } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
+/** @typedef {Schemas["Agreement"]} Agreement */
+
 /** @type {Page} */
-export function agreementPage({ me, path, query, watch }) {
-  const agreement = watch("agreement", { tenant: query.tenant }, 30);
-  const apply = (/** @type {Event} */ event) => go(path, formValues(event));
+export function agreementPage(context) {
+  const { tenant } = context.query;
+  const agreement = context.watch("agreement", { tenant }, 30);
   return () => [
     heading("Agreement with analysts"),
-    me.tenant === null && h("form", { class: "filters", onchange: apply, onsubmit: apply },
-      field("Tenant", h("input", { name: "tenant", value: query.tenant, placeholder: "Any", autocomplete: "off" }))),
-    loaded(agreement, ({ rules }) => rules.length > 0
-      ? [summary(rules), h("section", { class: "panel" }, ruleTable(rules))]
+    tenantFilter(context),
+    loaded(agreement, ({ rules, total }) => rules.length > 0
+      ? [summary(total, tenant), h("section", { class: "panel" }, ruleTable(rules, total, tenant))]
       : empty("No reviews yet", "Confirm or override the model's verdict on some ", h("a", { href: href("incidents") }, "incidents"), ", and this page shows where it can be trusted.")),
   ];
 }
 
-/** @param {RuleAgreement[]} rules */
-function summary(rules) {
-  const reviewed = sum(rules, (rule) => rule.reviewed);
-  const simulated = sum(rules, (rule) => rule.simulated);
+/** @param {Agreement} total @param {string} [tenant] */
+function summary(total, tenant) {
+  const { reviewed, agreed, simulated, resolved, unjudged } = total;
   return h("section", { class: "panel" },
     simulated > 0 && callout("warning", `Reviews of simulated verdicts are counted here (${number(simulated)} of ${number(reviewed)}). They say nothing about a real model.`),
     stats([
       ["Reviewed", number(reviewed)],
-      ["Analysts agreed", percent(sum(rules, (rule) => rule.agreed) / reviewed)],
-      ["Attacks missed", missed(sum(rules, (rule) => rule.missed))],
+      ["Analysts agreed", reviewed > 0 ? percent(agreed / reviewed) : NOTHING],
+      ["Attacks missed", missed(total, tenant)],
+      ["Left to a person", number(resolved)],
+      ["Judged by no model", number(unjudged)],
     ]),
     h("p", { class: "muted" }, "An attack is missed when an analyst says true positive after the model said false positive or benign. ",
-      "Analysts choose what to review, so these figures are not the model's accuracy over all incidents."));
+      "The last two figures count apart, since the model gave no answer to agree with: it asked for a review, or triage failed or was not run. ",
+      "Analysts choose what to review, so this is not the model's accuracy over all incidents."));
 }
 
-/** @param {RuleAgreement[]} rules */
-function ruleTable(rules) {
-  return table(rules, ({ rule }) => rule, [
-    { title: "Rule", kind: "main", cell: ({ rule }) => rule },
+/** @param {Agreement[]} rules @param {Agreement} total @param {string} [tenant] */
+function ruleTable(rules, total, tenant) {
+  const isCut = rules.reduce((left, rule) => left - rule.reviewed, total.reviewed) > 0;
+  return [table(rules, ({ rule }) => rule, [
+    { title: "Rule", kind: "main", cell: ({ rule, title }) => [
+      h("a", { href: href("incidents", { tenant, q: rule, reviewed: true }) }, title ?? rule), title && muted(` ${rule}`),
+    ] },
     { title: "Reviewed", kind: "number", cell: ({ reviewed }) => number(reviewed) },
-    { title: "Agreed", kind: "number", cell: ({ agreed, reviewed }) => h("span", { class: "share" }, bar([agreed], reviewed), percent(agreed / reviewed)) },
-    { title: "95% interval", kind: "number", cell: (rule) => wilsonInterval(rule).map(percent).join(" to ") },
-    { title: "Attacks missed", kind: "number", cell: (rule) => missed(rule.missed) },
-  ]);
+    { title: "Agreed", kind: "number", cell: ({ agreed, reviewed }) => reviewed > 0 ? h("span", { class: "share" }, bar([agreed], reviewed), percent(agreed / reviewed)) : NOTHING },
+    { title: "95% interval", kind: "number", cell: (rule) => rule.reviewed > 0 ? wilsonInterval(rule).map(percent).join(" to ") : NOTHING },
+    { title: "Attacks missed", kind: "number", cell: (rule) => missed(rule, tenant) },
+    { title: "Counted apart", kind: "number", cell: ({ resolved, unjudged }) => number(resolved + unjudged) },
+  ]), isCut && muted(`These are the ${rules.length} rules with the most missed attacks and reviews. The figures above cover all.`)];
 }
 
-/** @param {number} count */
-function missed(count) {
-  return h("span", { class: count > 0 && "bad" }, number(count));
+/** @param {Agreement} agreement @param {string} [tenant] */
+function missed({ missed: count, rule }, tenant) {
+  return count > 0 ? h("a", { class: "bad", href: href("incidents", { tenant, q: rule, verdict: "true_positive", missed: true }) }, number(count)) : "0";
 }
 
-/** Shows how little three reviews out of three prove. @param {RuleAgreement} rule */
+/** Shows how little three reviews out of three prove. @param {Agreement} rule */
 function wilsonInterval({ agreed, reviewed }) {
   const z = 1.96;
   const spread = z * Math.sqrt((agreed * (reviewed - agreed)) / reviewed + z ** 2 / 4);

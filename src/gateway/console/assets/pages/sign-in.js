@@ -1,21 +1,22 @@
 import { formValues, h } from "../lib/dom.js";
+import { storedToken } from "../lib/session.js";
 import { callout, field } from "../ui/parts.js";
 import { brand } from "../ui/shell.js";
 
 /**
+ * A token that the gateway could not be asked about is offered again.
  * @param {(token: string) => unknown} signIn
- * @param {string | null} lastToken Offered again when the gateway could not be asked about it.
+ * @param {boolean} hasSignOn
  * @param {string} [problem]
  */
-export function signInForm(signIn, lastToken, problem) {
-  const token = h("input", { name: "token", type: "password", required: true, autocomplete: "off" });
-  token.value = lastToken ?? "";
-  const onsubmit = (/** @type {SubmitEvent} */ event) => signIn(formValues(event).token?.trim() ?? "");
-  return h("form", { class: "panel sign-in", onsubmit },
+export function signInForm(signIn, hasSignOn, problem) {
+  const onSubmit = (/** @type {SubmitEvent} */ event) => signIn(formValues(event).token?.trim() ?? "");
+  return h("form", { class: "panel sign-in", onSubmit },
     brand(),
     h("h1", {}, "Sign in"),
-    field("Token", token),
     problem && callout("danger", problem),
-    h("button", { class: "primary" }, "Sign in"),
+    hasSignOn && h("a", { class: "button primary", href: "auth/sign-in" }, "Use single sign-on"),
+    field("Token", h("input", { name: "token", type: "password", required: true, autocomplete: "off", value: storedToken() ?? "" })),
+    h("button", { class: hasSignOn ? "" : "primary" }, "Sign in"),
     h("p", { class: "muted" }, "Use one of the gateway's tokens, or the link that ", h("code", {}, "triage run"), " prints. The token is kept until you close this tab."));
 }

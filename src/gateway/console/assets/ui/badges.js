@@ -1,7 +1,7 @@
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 
-/** @type {Verdict[]} What needs a person comes first. */
+/** What needs a person comes first. */
 export const VERDICTS = ["needs_review", "true_positive", "false_positive", "benign"];
 export const SEVERITIES = ["critical", "high", "medium", "low", "info"];
 
@@ -18,6 +18,7 @@ const TONES = {
   Failing: "danger",
   NoModel: "danger",
   held: "warning",
+  over_budget: "warning",
   in_flight: "info",
 };
 
@@ -31,7 +32,7 @@ export function severity(level) {
   return h("span", { class: "severity", "data-level": level }, words(level));
 }
 
-/** @param {{verdict: Verdict, source: Source | null, simulated: boolean}} decision */
+/** @param {{verdict: string, source: string | null, simulated: boolean}} decision */
 export function verdictBadges({ verdict, source, simulated }) {
   return h("span", { class: "badges" },
     badge(verdict),

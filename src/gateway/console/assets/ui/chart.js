@@ -1,4 +1,4 @@
-import { h, svg } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { clock, compact, duration, NOTHING } from "../lib/format.js";
 
 const WIDTH = 1000;
@@ -33,17 +33,17 @@ export function chart(title, series, samples, { from, to, gap, cursor, point }) 
   const reading = cursor === null ? `peak ${compact(peak)}` : pointed ? `${compact(pointed.value)} at ${clock(pointed.at)}` : NOTHING;
 
   /** @param {PointerEvent} event */
-  function onpointermove(event) {
+  function onPointerMove(event) {
     const { left, width } = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
     point(from + ((to - from) * (event.clientX - left)) / width);
   }
 
   return h("figure", { class: `chart ${series}` },
     h("figcaption", {}, h("span", {}, title), h("span", { class: "muted" }, reading)),
-    svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true", onpointermove, onpointerleave: () => point(null) },
-      svg("path", { class: "area", d: runs.map((run) => `M${run[0]?.[0]},${HEIGHT} L${run.join(" ")} V${HEIGHT} Z`).join(" ") }),
-      svg("path", { class: "line", d: runs.map((run) => `M${run.join(" ")} h0`).join(" ") }),
-      pointed && svg("path", { class: "cursor", d: `M${x(pointed.at)},0 V${HEIGHT}` })),
+    h("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true", onPointerMove, onPointerLeave: () => point(null) },
+      h("path", { class: "area", d: runs.map((run) => `M${run[0]?.[0]},${HEIGHT} L${run.join(" ")} V${HEIGHT} Z`).join(" ") }),
+      h("path", { class: "line", d: runs.map((run) => `M${run.join(" ")} h0`).join(" ") }),
+      pointed && h("path", { class: "cursor", d: `M${x(pointed.at)},0 V${HEIGHT}` })),
     h("div", { class: "axis" }, h("span", {}, `${duration((to - from) / 1000)} ago`), h("span", {}, "now")));
 }
 

@@ -1,5 +1,5 @@
 import { messageOf } from "../lib/api.js";
-import { formValues, h, patch } from "../lib/dom.js";
+import { formValues, h, region, show } from "../lib/dom.js";
 import { notify } from "./notice.js";
 import { button, callout } from "./parts.js";
 
@@ -20,13 +20,12 @@ import { button, callout } from "./parts.js";
  * @returns {() => void} Draws the content again.
  */
 export function openDialog(context, { title, action, risky, content, submit, changed }) {
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title" });
-  dialog.addEventListener("close", () => dialog.remove());
   let working = false;
+  let isClosed = false;
   let problem = "";
 
   /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
+  async function onSubmit(event) {
     const values = formValues(event);
     if (working) return;
     [working, problem] = [true, ""];
@@ -44,17 +43,24 @@ export function openDialog(context, { title, action, risky, content, submit, cha
   }
 
   function draw() {
-    patch(dialog, h("form", { onsubmit, onchange: (/** @type {Event} */ event) => changed?.(formValues(event)) },
+    if (isClosed) return;
+    show("dialogs", h("dialog", { "aria-labelledby": "dialog-title", onClose }, h("form", { onSubmit, onChange: (/** @type {Event} */ event) => changed?.(formValues(event)) },
       h("h2", { id: "dialog-title" }, title),
       content(),
       problem && callout("danger", problem),
       h("footer", { class: "buttons" },
         button(working ? "Close" : "Cancel", () => dialog.close()),
-        h("button", { class: risky ? "risky" : "primary", "aria-disabled": working && "true" }, working ? "Applying…" : action))));
+        h("button", { class: risky ? "risky" : "primary", "aria-disabled": working || null }, working ? "Applying…" : action)))));
   }
 
+  function onClose() {
+    isClosed = true;
+    show("dialogs", null);
+  }
+
+  show("dialogs", null);
   draw();
-  document.body.append(dialog);
+  const dialog = /** @type {HTMLDialogElement} */ (region("dialogs").firstElementChild);
   dialog.showModal();
   return draw;
 }

@@ -1,24 +1,36 @@
 import { messageOf } from "../lib/api.js";
-import { h, patch, region } from "../lib/dom.js";
+import { h, show } from "../lib/dom.js";
 import { button } from "./parts.js";
 
 const SUCCESS_SHOWN_MS = 6000;
-let timer = 0;
+/** @type {{message: Child, tone: string}[]} */
+let notices = [];
 
 /**
- * Says how an action went. Good news fades; anything else stays until it is dismissed or replaced.
- * @param {string} message
+ * Says how an action went. Good news fades and gives way to the next. Anything else stays until it is dismissed.
+ * @param {Child} message
  * @param {"good" | "warning" | "danger"} [tone]
  */
 export function notify(message, tone = "good") {
-  clearNotice();
-  patch(region("notices"), h("div", { class: `notice ${tone}` }, h("span", {}, message), button("Dismiss", clearNotice, { class: "quiet" })));
-  if (tone === "good") timer = window.setTimeout(clearNotice, SUCCESS_SHOWN_MS);
+  const notice = { message, tone };
+  draw([...notices.filter((each) => each.tone !== "good" && each.message !== message), notice]);
+  if (tone === "good") setTimeout(() => dismiss(notice), SUCCESS_SHOWN_MS);
+}
+
+/** @param {typeof notices[number]} notice */
+function dismiss(notice) {
+  draw(notices.filter((each) => each !== notice));
+}
+
+/** @param {typeof notices} next */
+function draw(next) {
+  notices = next;
+  show("notices", notices.map((notice) =>
+    h("div", { class: `notice ${notice.tone}` }, h("span", {}, notice.message), button("Dismiss", () => dismiss(notice), { class: "quiet" }))));
 }
 
 export function clearNotice() {
-  clearTimeout(timer);
-  patch(region("notices"), null);
+  draw([]);
 }
 
 /** @type {Set<string>} */
@@ -27,7 +39,7 @@ const underWay = new Set();
 /**
  * Runs an action that has no dialog, once at a time however often its button is pressed.
  * @param {PageContext} context
- * @param {string} name Completes "Could not …".
+ * @param {string} name Completes "Could not …", and names what is acted on.
  * @param {() => Promise<void>} action
  */
 export async function act(context, name, action) {
@@ -37,10 +49,10 @@ export async function act(context, name, action) {
   await action().catch((error) => notify(`Could not ${name}. ${messageOf(error)}`, "danger"));
   await context.refresh();
   underWay.delete(name);
-  context.redraw();
+  dispatchEvent(new Event("redraw"));
 }
 
 /** The attribute for that action's button. `disabled` would drop the keyboard's focus. @param {string} name */
 export function busyWhile(name) {
-  return { "aria-disabled": underWay.has(name) && "true" };
+  return { "aria-disabled": underWay.has(name) || null };
 }

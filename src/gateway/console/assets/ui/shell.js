@@ -1,9 +1,12 @@
 // What surrounds every page: navigation, who is signed in, and whether the figures are fresh.
 
 import { href } from "../lib/address.js";
-import { h, patch, region } from "../lib/dom.js";
+import { messageOf } from "../lib/api.js";
+import { h, region, show } from "../lib/dom.js";
+import { unsavedNotes } from "../lib/drafts.js";
 import { moment } from "../lib/format.js";
-import { canOperate, signOut } from "../lib/session.js";
+import { chooseTenant, may, signOut } from "../lib/session.js";
+import { notify } from "./notice.js";
 import { button, callout, muted } from "./parts.js";
 
 export function brand() {
@@ -17,21 +20,51 @@ export function brand() {
  * @param {Live<unknown>[]} watched
  */
 export function drawShell(me, sections, path, watched) {
-  const stale = watched.find((live) => live.error && live.loadedAt);
-  const access = [me.tenant, !canOperate(me) && "read only"].filter(Boolean).join(", ");
-  patch(region("bar"), [
+  const access = [me.tenant_choices.length < 2 && me.tenant, !may(me, "review") && "read only"].filter(Boolean).join(", ");
+  const unsaved = unsavedNotes().filter((id) => path !== `incidents/${id}`);
+  show("bar", [
     button("Skip to content", () => region("page").focus(), { class: "skip" }),
     h("div", { class: "topbar" },
       brand(),
       h("nav", { "aria-label": "Main" }, sections.map((section) =>
-        h("a", { href: href(section.path), "aria-current": path.startsWith(section.path) && "page" }, section.title))),
-      h("span", { class: "who" }, h("span", {}, me.name, access && muted(` (${access})`)), button("Sign out", () => signOut(), { class: "quiet" }))),
-    stale?.loadedAt ? callout("danger", `Not updated since ${moment(stale.loadedAt)}. ${stale.error}`) : null,
+        h("a", { href: href(section.path), "aria-current": path.startsWith(section.path) ? "page" : null }, section.title))),
+      h("span", { class: "who" }, tenantChoice(me), h("span", {}, me.name, access && muted(` (${access})`)), button("Sign out", leave, { class: "quiet" }))),
+    trouble(watched),
+    unsaved.length > 0 && callout("warning", "Your note is not saved yet on ",
+      unsaved.map((id, place) => [place > 0 && ", ", h("a", { href: href(`incidents/${id}`) }, `incident ${id}`)]), "."),
   ]);
-  patch(region("about"), `triage ${me.version} · Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`);
+  show("about", `triage ${me.version} · Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`);
+}
+
+/** @param {Live<unknown>[]} watched */
+function trouble(watched) {
+  const stale = watched.find((live) => live.error && live.loadedAt);
+  const age = stale?.loadedAt ? `Not updated since ${moment(stale.loadedAt)}. ` : "";
+  if (watched.some((live) => live.error?.isDatabase)) {
+    return callout("danger", h("strong", {}, "The database does not answer, so triage and intake have stopped. "), age,
+      "Check that Postgres is running and has disk space, and that the gateway can reach it. Work resumes by itself, and senders must send again what was refused.");
+  }
+  return stale && callout("danger", age, messageOf(stale.error));
+}
+
+/** @param {Me} me */
+function tenantChoice({ tenant, tenant_choices: choices }) {
+  /** @param {{currentTarget: HTMLSelectElement}} event */
+  function onChange(event) {
+    chooseTenant(event.currentTarget.value);
+    history.replaceState(null, "", location.pathname);
+    location.reload();
+  }
+  return choices.length > 1 && h("select", { "aria-label": "Act for", onChange },
+    choices.map((choice) => h("option", { value: choice ?? "", selected: choice === tenant }, choice ?? "All tenants")));
+}
+
+async function leave() {
+  if (unsavedNotes().length > 0 && !confirm("A note is not saved yet. Sign out and lose it?")) return;
+  await signOut().catch((error) => notify(`You are still signed in. ${messageOf(error)}`, "danger"));
 }
 
 export function clearShell() {
-  patch(region("bar"), null);
-  patch(region("about"), null);
+  show("bar", null);
+  show("about", null);
 }

@@ -1,18 +1,22 @@
 import { href } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { outcome, severity } from "../../ui/badges.js";
-import { heading, loaded, muted, time } from "../../ui/parts.js";
-import { trailAround } from "../incidents/trail.js";
-import { attemptsPanel, evidencePanel } from "./evidence.js";
+import { heading, keyHint, loaded, muted, time } from "../../ui/parts.js";
+import { reach, trailAround } from "../incidents/trail.js";
+import { callsPanel } from "./calls.js";
+import { timelinePanel } from "./context.js";
+import { evidencePanel } from "./evidence.js";
 import { reviewPanel } from "./review.js";
 import { verdictPanels } from "./verdicts.js";
 
 /** @type {Page} */
 export function incidentPage(context) {
   const id = Number(context.path.split("/")[1]);
-  // The reply carries whole alerts, so a settled incident is asked for less often.
-  const live = context.watch(`incidents/${id}`, {}, (incident) => (incident?.state === "decided" ? 20 : 2));
-  const review = reviewPanel(context);
+  const live = context.watch(`incidents/${id}`, { alerts: false }, (incident) => (incident?.state === "decided" ? 10 : 2));
+  const related = context.watch(`incidents/${id}/related`, {}, 20);
+  const [review, evidence] = [reviewPanel(context, id), evidencePanel(context, id)];
+  // If the next page does not load, there is only no Next.
+  reach(id).then(context.redraw, () => {});
 
   return () => [
     trailLinks(id),
@@ -22,7 +26,7 @@ export function incidentPage(context) {
       h("div", { class: "incident" },
         h("div", { class: "stack" }, verdictPanels(incident)),
         review(incident),
-        h("div", { class: "stack" }, evidencePanel(incident), attemptsPanel(incident.attempts))),
+        h("div", { class: "stack" }, timelinePanel(related, incident), evidence(incident), callsPanel(incident.attempts))),
     ]),
   ];
 }
@@ -32,9 +36,9 @@ function trailLinks(id) {
   const { list, previous, next } = trailAround(id);
   /** @param {number | undefined} neighbour @param {string} rel @param {string} label @param {string} key */
   const link = (neighbour, rel, label, key) => neighbour !== undefined &&
-    h("a", { class: "button quiet", rel, href: href(`incidents/${neighbour}`) }, label, h("kbd", { "aria-hidden": "true" }, key));
+    h("a", { class: "button quiet", rel, href: href(`incidents/${neighbour}`), "aria-keyshortcuts": key }, label, keyHint(key));
   return h("nav", { class: "trail", "aria-label": "Incident list" },
-    h("a", { href: list }, "← Incidents"),
+    h("a", { href: list, "aria-keyshortcuts": "u" }, "← Incidents"),
     h("span", { class: "buttons" }, link(previous, "prev", "Previous", "k"), link(next, "next", "Next", "j")));
 }
 

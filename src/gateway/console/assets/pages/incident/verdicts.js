@@ -8,7 +8,7 @@ const WHY_NO_VERDICT = {
   held: "Its tenant is held. It is triaged once the tenant is connected.",
   waiting: "It is waiting for its turn in the queue, or for its next attempt.",
   in_flight: "The model is working on it now.",
-  stored: "It is below the severity floor, so it was stored without triage.",
+  stored: "It is below the severity floor, so it was stored without triage. You can review it, or send it to triage.",
 };
 
 /** @param {IncidentDetail} incident */
@@ -21,7 +21,7 @@ export function verdictPanels({ verdicts, state }) {
   ];
 }
 
-/** @param {VerdictRecord} record */
+/** @param {Schemas["VerdictDetail"]} record */
 function verdictEntry(record) {
   const { confidence, input_tokens, output_tokens, omitted, prompt, reply } = record;
   const about = [
@@ -31,7 +31,7 @@ function verdictEntry(record) {
     record.source === "model" && confidence && `${confidence} confidence`,
     input_tokens && `${number(input_tokens)} tokens in, ${number(output_tokens ?? 0)} out`,
   ];
-  return h("article", { class: "verdict", "data-key": record.id },
+  return h("article", { class: "verdict", key: record.id },
     h("header", {}, verdictBadges(record), muted(about.filter(Boolean).map((each) => `${each} · `), time(record.decided_at))),
     h("p", { class: "rationale" }, record.rationale || muted("No note.")),
     record.next_step && h("p", {}, h("strong", {}, "Next step: "), record.next_step),

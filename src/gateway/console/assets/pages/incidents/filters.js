@@ -4,7 +4,7 @@ import { words } from "../../lib/format.js";
 import { SEVERITIES } from "../../ui/badges.js";
 import { field, select } from "../../ui/parts.js";
 
-const FILTERS = ["tenant", "queue", "verdict", "severity", "since", "until"];
+const FILTERS = ["q", "reviewed", "missed", "tenant", "queue", "verdict", "severity", "since", "until"];
 
 /** The filters that the address sets, as the API takes them. @param {Record<string, string>} query */
 export function filtersIn(query) {
@@ -20,20 +20,22 @@ export function filterForm({ me, query }, listed) {
   /** @param {Event} event */
   function apply(event) {
     const { since, until, ...values } = formValues(event);
-    go("incidents", { verdict: query.verdict, ...values, since: toUtc(since), until: toUtc(until) });
+    go("incidents", { verdict: query.verdict, missed: query.missed, ...values, since: toUtc(since), until: toUtc(until) });
   }
 
   /** @param {string} label @param {"tenant" | "queue"} name */
   const nameField = (label, name) => [
-    field(label, h("input", { name, value: query[name], list: `${name}-names`, placeholder: "Any", autocomplete: "off", spellcheck: "false" })),
-    h("datalist", { id: `${name}-names`, "data-key": name }, [...new Set(listed.map((each) => each[name]))].sort().map((value) => h("option", { value }))),
+    field(label, h("input", { name, defaultValue: query[name] ?? "", list: `${name}-names`, placeholder: "Any", autocomplete: "off", spellcheck: false })),
+    h("datalist", { id: `${name}-names`, key: name }, [...new Set(listed.map((each) => each[name]))].sort().map((value) => h("option", { value }))),
   ];
   /** @param {string} label @param {string} name */
-  const timeField = (label, name) => field(label, h("input", { name, type: "datetime-local", max: "9999-12-31T23:59", value: toLocal(query[name]) }));
+  const timeField = (label, name) => field(label, h("input", { name, type: "datetime-local", max: "9999-12-31T23:59", defaultValue: toLocal(query[name]) }));
   // A date reports a change at each digit of its year, so it waits for Enter or the button.
-  const onchange = (/** @type {Event} */ event) => /** @type {HTMLInputElement} */ (event.target).type === "datetime-local" || apply(event);
+  const onChange = (/** @type {Event} */ event) => /** @type {HTMLInputElement} */ (event.target).type === "datetime-local" || apply(event);
 
-  return h("form", { class: "filters", "aria-label": "Filters", onchange, onsubmit: apply },
+  return h("form", { class: "filters", "aria-label": "Filters", onChange, onSubmit: apply },
+    field("Search", h("input", { name: "q", type: "search", defaultValue: query.q ?? "", placeholder: "Host, user, address, rule, id or title", autocomplete: "off", spellcheck: false, "aria-keyshortcuts": "/" })),
+    field("Reviewed", select("reviewed", [["", "Any"], ["false", "Not yet"], ["true", "Yes"]], query.reviewed)),
     me.tenant === null && nameField("Tenant", "tenant"),
     nameField("Queue", "queue"),
     field("Severity", select("severity", [["", "Any"], ...SEVERITIES.map(labelled)], query.severity)),
@@ -41,6 +43,7 @@ export function filterForm({ me, query }, listed) {
     timeField("Opened until", "until"),
     h("div", { class: "buttons" },
       h("button", {}, "Apply"),
+      query.missed === "true" && h("span", { class: "badge danger" }, "Missed attacks only"),
       Object.keys(filtersIn(query)).length > 0 && h("a", { class: "button quiet", href: href("incidents") }, "Clear")));
 }
 
@@ -57,6 +60,6 @@ function toUtc(local) {
 /** @param {string} [utc] */
 function toLocal(utc) {
   const time = new Date(utc ?? NaN);
-  if (Number.isNaN(time.getTime())) return null;
+  if (Number.isNaN(time.getTime())) return "";
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }

@@ -1,50 +1,65 @@
 import { href } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { number, plural } from "../../lib/format.js";
+import { may } from "../../lib/session.js";
 import { outcome, severity, VERDICTS } from "../../ui/badges.js";
-import { button, empty, heading, loaded, muted, pager, tabs, time } from "../../ui/parts.js";
+import { button, callout, empty, heading, loaded, muted, pager, tabs, time } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 import { filterForm, filtersIn, labelled } from "./filters.js";
-import { rememberList } from "./trail.js";
+import { selection } from "./selection.js";
+import { placeIn, rememberList } from "./trail.js";
 
 /** @type {Page} */
 export function incidentsPage(context) {
   const { me, query } = context;
   const filters = filtersIn(query);
-  const list = context.watch("incidents", { ...filters, cursor: query.cursor }, 5);
-  /** @type {Incident[]} */
-  let shown = [];
+  const list = context.watch("incidents", { ...filters, cursor: query.cursor }, (last) => (last?.still_indexing ? 1 : 5));
+  const selected = selection(context);
+  /** @type {Replies["incidents"] | undefined} */
+  let shown;
 
   /**
-   * Rows do not move while someone is pointing at them or stepping through them.
-   * @param {Incident[]} latest
+   * Rows do not move while someone is working on them. The next page then begins after the rows that are shown.
+   * @param {Replies["incidents"]} latest
    * @returns {number} How many new ones are kept back.
    */
   function takeIn(latest) {
-    const inUse = shown.length > 0 && document.querySelector("tbody:hover, tbody:focus-within");
-    shown = inUse ? shown.map((old) => latest.find(({ id }) => id === old.id) ?? old) : latest;
-    rememberList(query, shown);
-    return latest.filter((incident) => !shown.includes(incident)).length;
+    const inUse = !selected.isEmpty() || document.querySelector("tbody:hover, tbody:focus-within");
+    if (!shown) returnTo(placeIn(latest.incidents));
+    const fresh = (/** @type {Incident} */ old) => latest.incidents.find(({ id }) => id === old.id) ?? old;
+    const page = shown && inUse ? { ...shown, incidents: shown.incidents.map(fresh) } : latest;
+    shown = page;
+    rememberList(query, page.incidents);
+    return latest.incidents.filter((incident) => !page.incidents.includes(incident)).length;
   }
 
   function showNew() {
-    shown = [];
+    shown = undefined;
     context.redraw();
   }
 
   return () => {
-    const keptBack = list.data ? takeIn(list.data.incidents) : 0;
+    const keptBack = list.data ? takeIn(list.data) : 0;
+    const rows = shown?.incidents ?? [];
     return [
       heading("Incidents",
-        keptBack > 0 && button(`Show ${plural(keptBack, "new incident")}`, showNew, { class: "quiet new" }),
+        selected.action(),
+        keptBack > 0 && selected.isEmpty() && button(`Show ${plural(keptBack, "new incident")}`, showNew, { class: "quiet new" }),
         tabs(context, "verdict", [["", "All"], ...VERDICTS.map(labelled)], query.verdict ?? "")),
-      filterForm(context, shown),
-      loaded(list, ({ next_cursor }) => [
-        shown.length > 0 ? h("section", { class: "panel incidents" }, incidentTable(me, shown)) : nothingFound(filters),
-        pager(context, next_cursor),
+      filterForm(context, rows),
+      list.data?.still_indexing && callout("info", "Some incidents are still being read for search, and may be missing here."),
+      loaded(list, () => [
+        rows.length > 0 ? h("section", { class: "panel incidents" }, incidentTable(me, rows, selected)) : nothingFound(filters),
+        pager(context, shown?.next_cursor ?? null),
       ]),
     ];
   };
+}
+
+/** Once the rows are drawn. @param {number} [id] */
+function returnTo(id) {
+  const isTyping = document.activeElement?.matches("input");
+  if (id && !isTyping) queueMicrotask(() => document.querySelector(/** @type {"a"} */ (`.row-link[href$="/${id}"]`))?.focus());
 }
 
 /** @param {Record<string, string>} filters */
@@ -55,9 +70,10 @@ function nothingFound(filters) {
   return empty("No incident matches", "Widen the filters, or ", h("a", { href: href("incidents") }, "see all incidents"), ".");
 }
 
-/** @param {Me} me @param {Incident[]} incidents */
-function incidentTable(me, incidents) {
+/** @param {Me} me @param {Incident[]} incidents @param {ReturnType<typeof selection>} selected */
+function incidentTable(me, incidents, { checkbox }) {
   return table(incidents, ({ id }) => id, [
+    may(me, "review") && { title: "Select", head: checkbox(incidents, "Select all"), cell: (incident) => checkbox([incident], `Select incident ${incident.id}`) },
     { title: "Severity", cell: (incident) => severity(incident.severity) },
     { title: "Incident", kind: "main", cell: ({ id, title, group_key, rationale }) => [
       h("a", { class: "row-link cut", href: href(`incidents/${id}`), title }, title || `Incident ${id}`),

@@ -1,18 +1,49 @@
 // The list that was last on screen, so that an incident's page can lead back to it and along it.
 
 import { href } from "../../lib/address.js";
+import { get } from "../../lib/api.js";
+import { keep, recall } from "../../lib/kept.js";
+import { filtersIn } from "./filters.js";
 
-/** @type {{query: Query, ids: number[]}} */
-let trail = { query: {}, ids: [] };
+/**
+ * @typedef {object} Step
+ * @property {number} id
+ * @property {string} cursor Lists what comes after it.
+ * @property {string} [page] The cursor of the page that has it.
+ */
 
-/** @param {Query} query @param {Incident[]} incidents */
+/** @returns {{filters: Record<string, string>, steps: Step[]}} */
+const trail = () => recall("trail", { filters: {}, steps: [] });
+
+/** @param {Incident[]} incidents @param {string} [page] */
+const stepsOf = (incidents, page) => incidents.map(({ id, cursor }) => ({ id, cursor, page }));
+
+/** @param {Record<string, string>} query @param {Incident[]} incidents */
 export function rememberList(query, incidents) {
-  trail = { query, ids: incidents.map(({ id }) => id) };
+  keep("trail", { filters: filtersIn(query), steps: stepsOf(incidents, query.cursor) });
+}
+
+/** The incident that was last open, or the one that has taken its place in a list. @param {Incident[]} incidents */
+export function placeIn(incidents) {
+  const last = recall("place", 0);
+  keep("place", 0);
+  return last ? (incidents.find(({ id }) => id === last) ?? incidents.find(({ id }) => id < last))?.id : undefined;
+}
+
+/** Notes that an incident is open. At the end of a page, it loads the next. @param {number} id */
+export async function reach(id) {
+  const { filters, steps } = trail();
+  const last = steps.at(-1);
+  if (steps.some((step) => step.id === id)) keep("place", id);
+  if (last?.id !== id) return;
+  const { incidents } = await get("incidents", { ...filters, cursor: last.cursor });
+  if (trail().steps.at(-1)?.id === id) keep("trail", { filters, steps: [...steps, ...stepsOf(incidents, last.cursor)] });
 }
 
 /** @param {number} id */
 export function trailAround(id) {
-  const place = trail.ids.indexOf(id);
-  const [previous, next] = place < 0 ? [] : [trail.ids[place - 1], trail.ids[place + 1]];
-  return { list: href("incidents", trail.query), previous, next };
+  const { filters, steps } = trail();
+  const place = steps.findIndex((step) => step.id === id);
+  const [previous, next] = place < 0 ? [] : [steps[place - 1]?.id, steps[place + 1]?.id];
+  return { list: href("incidents", { ...filters, cursor: (steps[place] ?? steps[0])?.page }), previous, next };
 }

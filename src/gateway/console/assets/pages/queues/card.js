@@ -1,21 +1,21 @@
 import { href } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { duration, moment, number, words } from "../../lib/format.js";
-import { canOperate } from "../../lib/session.js";
+import { may } from "../../lib/session.js";
 import { badge } from "../../ui/badges.js";
-import { bar, callout, muted, stats } from "../../ui/parts.js";
+import { bar, callout, muted, prose, stats } from "../../ui/parts.js";
 import { valveButtons } from "./valves.js";
 
-/** @param {PageContext} context @param {Queue} queue @param {Child} charts */
-export function queueCard(context, queue, charts) {
+/** @param {PageContext} context @param {Queue} queue @param {Child} charts @param {boolean} isStale */
+export function queueCard(context, queue, charts, isStale) {
   const { name } = queue;
   const draining = queue.waiting > 0 && ["Running", "Throttled"].includes(queue.state);
-  return h("section", { class: "panel queue", "data-key": name, "aria-label": `Queue ${name}` },
+  return h("section", { class: isStale ? "panel queue stale" : "panel queue", key: name, "aria-label": `Queue ${name}` },
     h("header", {},
       h("h2", {}, h("a", { href: href("incidents", { queue: name }), title: "This queue's incidents" }, name)),
-      badge(queue.state),
+      badge(isStale ? "Unknown" : queue.state),
       muted(`priority ${queue.priority} · model ${queue.model}`, queue.managed_by && ` · managed by ${queue.managed_by}`),
-      canOperate(context.me) && queue.state !== "Unattended" && valveButtons(context, queue)),
+      may(context.me, "operate", name) && !isStale && queue.state !== "Unattended" && valveButtons(context, queue)),
     stats([
       ["Waiting", `${queue.waiting_is_estimate ? "≈ " : ""}${number(queue.waiting)}`],
       ["Oldest wait", duration(queue.oldest_wait_seconds)],
@@ -24,7 +24,7 @@ export function queueCard(context, queue, charts) {
       ["Rate", [number(queue.rate_per_minute), h("small", {}, " /min")]],
       ["Time to drain", queue.growing ? "growing" : duration(draining ? queue.drain_seconds : null)],
     ]),
-    limit(queue),
+    !isStale && limit(queue),
     charts);
 }
 
@@ -34,7 +34,7 @@ function limit({ state, hold, limited_by, explanation }) {
     const end = hold.until ? moment(hold.until) : "someone resumes it";
     return callout("warning", `Paused by ${hold.by} until ${end}`, hold.reason ? `: ${hold.reason}` : ".");
   }
-  if (["Paused", "Unattended"].includes(state)) return callout("warning", explanation);
-  if (["Stopped", "Failing", "NoModel"].includes(state)) return callout("danger", explanation);
-  return h("p", { class: "limit" }, limited_by && h("strong", {}, `Limited by ${words(limited_by).toLowerCase()}. `), explanation);
+  if (["Paused", "Unattended"].includes(state)) return callout("warning", prose(explanation));
+  if (["Stopped", "Failing", "NoModel"].includes(state)) return callout("danger", prose(explanation));
+  return h("p", { class: "limit" }, limited_by && h("strong", {}, `Limited by ${words(limited_by).toLowerCase()}. `), prose(explanation));
 }

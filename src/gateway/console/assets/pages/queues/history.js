@@ -1,6 +1,10 @@
+import { messageOf } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { chart } from "../../ui/chart.js";
 import { button } from "../../ui/parts.js";
+
+/** @typedef {Schemas["Point"]} HistoryPoint */
+/** @typedef {Schemas["History"]} QueueHistory */
 
 const QUEUES_CHARTED_UNASKED = 6;
 const HOUR_MS = 3_600_000;
@@ -38,7 +42,7 @@ export function historyCharts(context, hours) {
     if (rank >= QUEUES_CHARTED_UNASKED && !askedFor.has(queue.name)) {
       return button("Show charts", () => askedFor.add(queue.name) && point(null), { class: "quiet" });
     }
-    if (!history.data && history.error) return h("p", { class: "muted", "data-key": "charts" }, `No charts. ${history.error}`);
+    if (!history.data && history.error) return h("p", { class: "muted", key: "charts" }, `No charts. ${messageOf(history.error)}`);
     const { queues = [], step_seconds = 0 } = history.data ?? {};
     const axis = { ...span(queues, hours), gap: 1000 * step_seconds * MISSED_STEPS_IN_A_GAP, cursor, point };
     const points = queues.find(({ name }) => name === queue.name)?.points ?? [];

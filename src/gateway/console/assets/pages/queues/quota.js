@@ -1,8 +1,8 @@
 import { h } from "../../lib/dom.js";
 import { compact, sum } from "../../lib/format.js";
-import { bar, empty, muted, seriesClass } from "../../ui/parts.js";
+import { bar, empty, muted, prose, seriesClass } from "../../ui/parts.js";
 
-/** @type {[title: string, use: Exclude<keyof QuotaUse, "queue">, limit: keyof Model["limits"]][]} */
+/** @type {[title: string, use: Exclude<keyof Schemas["QueueUse"], "queue">, limit: keyof Model["limits"]][]} */
 const MEASURES = [
   ["Calls at once", "in_flight", "concurrency"],
   ["Requests/min", "requests_per_minute", "requests_per_minute"],
@@ -12,8 +12,8 @@ const MEASURES = [
 /** @param {Model[]} models */
 export function quotaUse(models) {
   if (models.length === 0) return empty("No models", "Apply the TriageModel that the queues name.");
-  return models.map((model) => h("div", { class: "table quota", "data-key": model.name }, h("table", {},
-    h("caption", {}, h("strong", {}, model.name), " ", muted(model.model, " · ", spending(model), model.outage && ` · Out: ${model.outage}`)),
+  return models.map((model) => h("div", { class: "table quota", key: model.name }, h("table", {},
+    h("caption", {}, h("strong", {}, model.name), " ", muted(model.model, " · ", spending(model), model.outage && prose(` · Out: ${model.outage}`))),
     h("thead", {}, h("tr", {}, h("th", { scope: "col" }, "Queue"), MEASURES.map(([title]) => h("th", { scope: "col", class: "number" }, title)))),
     h("tbody", {}, model.queues.map((use, index) => h("tr", {},
       h("td", { class: "main" }, h("span", { class: `swatch ${seriesClass(index)}` }), use.queue),

@@ -2,11 +2,11 @@ import { href } from "../../lib/address.js";
 import { get, messageOf, post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { compact, duration, number, plural } from "../../lib/format.js";
-import { canOperate } from "../../lib/session.js";
+import { may } from "../../lib/session.js";
 import { badge } from "../../ui/badges.js";
 import { openDialog } from "../../ui/dialog.js";
 import { notify } from "../../ui/notice.js";
-import { callout, button, callout, empty, field, muted, select, stats } from "../../ui/parts.js";
+import { button, callout, empty, field, muted, prose, select, stats } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
 
 const BUSIEST_SHOWN = 12;
@@ -23,7 +23,8 @@ export function tenantTable(context, tenants, queues) {
           h("a", { class: "cut", href: href("incidents", { tenant: tenant.name }), title: tenant.name }, tenant.name),
           h("small", { class: "cut muted" }, whereItWaits(tenant))),
         tenant.held && badge("held"),
-        tenant.held && canOperate(context.me) && button("Connect", () => askToConnect(context, tenant, queues))) },
+        tenant.over_budget && badge("over_budget"),
+        tenant.held && !tenant.declared_by && may(context.me, "operate") && button("Connect", () => askToConnect(context, tenant, queues))) },
       { title: "Waiting", kind: "number", cell: (tenant) => count(tenant, tenant.waiting) },
     ]),
     unlisted > 0 && h("p", { class: "muted" }, `And ${plural(unlisted, "more tenant")} with less waiting.`),
@@ -33,7 +34,7 @@ export function tenantTable(context, tenants, queues) {
 /** @param {Tenant} tenant */
 function whereItWaits(tenant) {
   const places = tenant.queues.map(({ queue, waiting }) => `${count(tenant, waiting)} in ${queue}`);
-  return [...(tenant.held ? [`${count(tenant, tenant.held_incidents)} held back`] : []), ...places].join(" · ");
+  return [...(tenant.held ? [`${count(tenant, tenant.held_incidents)} held back`] : []), ...places, ...(tenant.held && tenant.declared_by ? [`by TriageTenant ${tenant.declared_by}`] : [])].join(" · ");
 }
 
 /** The gateway stops counting at a cap, which a capped tenant's largest figure has reached. @param {Tenant} tenant @param {number} value */
@@ -44,7 +45,7 @@ function count({ capped, held_incidents, queues }, value) {
 
 /** @param {PageContext} context @param {Tenant} tenant @param {Queue[]} queues Highest priority first. */
 function askToConnect(context, { name: tenant }, queues) {
-  const attended = queues.filter(({ state }) => state !== "Unattended");
+  const attended = queues.filter(({ name, state }) => state !== "Unattended" && may(context.me, "operate", name));
   let chosen = attended.at(-1);
   /** @type {() => Child} */
   let estimate = () => null;
@@ -78,11 +79,11 @@ function askToConnect(context, { name: tenant }, queues) {
   void preview(chosen);
 }
 
-/** @param {ConnectPreview} preview */
+/** @param {Replies["tenants/preview"]} preview */
 function expectation({ incidents, tokens, hours, call_seconds_measured, warning }) {
   return [stats([
     ["Incidents", number(incidents)],
     ["Tokens", `≈ ${compact(tokens)}`],
     [call_seconds_measured ? "Time" : "Time, at a typical pace", hours === null ? "unknown" : `≈ ${duration(hours * 3600)}`],
-  ]), warning && callout("warning", warning)];
+  ]), warning && callout("warning", prose(warning))];
 }

@@ -13,8 +13,8 @@ export function valveButtons(context, queue) {
   return h("div", { class: "buttons" },
     button("Change valve", () => askForConcurrency(context, queue)),
     queue.hold
-      ? button("Resume", () => act(context, resuming, () => resume(queue)), { class: "primary", ...busyWhile(resuming) })
-      : !queue.paused && button("Pause", () => askToPause(context, queue)));
+      ? button("Resume", () => act(context, resuming, () => resume(queue)), { key: "hold", class: "primary", ...busyWhile(resuming) })
+      : !queue.paused && button("Pause", () => askToPause(context, queue), { key: "hold" }));
 }
 
 /** @param {Queue} queue @param {string} valve @param {object} [body] */
@@ -36,12 +36,12 @@ function gitWarning(manager) {
 
 /** @param {PageContext} context @param {Queue} queue */
 function askForConcurrency(context, queue) {
-  const onfocus = (/** @type {{currentTarget: HTMLInputElement}} */ event) => event.currentTarget.select();
+  const onFocus = (/** @type {{currentTarget: HTMLInputElement}} */ event) => event.currentTarget.select();
   openDialog(context, {
     title: `Change the valve of ${queue.name}`,
     action: "Set valve",
     content: () => [
-      field("Concurrency", h("input", { name: "concurrency", type: "number", min: 1, required: true, value: queue.valve, onfocus })),
+      field("Concurrency", h("input", { name: "concurrency", type: "number", min: 1, max: 10_000, required: true, defaultValue: queue.valve, onFocus })),
       muted("Incidents in flight at once, over all pods together. Lowering it lets those in flight finish."),
       queue.managed_by && callout("warning", gitWarning(queue.managed_by)),
     ],
@@ -64,9 +64,9 @@ function askToPause(context, queue) {
     risky: true,
     content: () => [
       muted("Incidents in flight finish; the rest wait, and none is lost.", context.me.cluster && " GitOps does not undo this pause."),
-      field("Reason", h("input", { name: "reason", required: true, maxlength: 500, autocomplete: "off", placeholder: "Shown to whoever finds it paused" })),
+      field("Reason", h("input", { name: "reason", required: true, maxLength: 500, autocomplete: "off", placeholder: "Shown to whoever finds it paused" })),
       field("For how long", select("seconds", PAUSE_LENGTHS)),
-      mustConfirm && h("label", { class: "callout warning choice", "data-key": "confirm" },
+      mustConfirm && h("label", { class: "callout warning choice", key: "confirm" },
         h("input", { type: "checkbox", name: "confirm", required: true }),
         "This is the highest-priority queue. I understand that its incidents get no verdicts while it is paused."),
     ],
