@@ -3,6 +3,7 @@
 mod engine;
 mod floods;
 mod ingest;
+mod jobs;
 pub mod operator;
 mod pages;
 mod providers;
@@ -54,6 +55,7 @@ enum Group {
     Snapshot,
     Ingest,
     Floods,
+    Jobs,
     Pages,
     Operator,
 }
@@ -80,6 +82,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Group::Prompts => engine::prompts().await,
             Group::Ingest => ingest::run().await?,
             Group::Floods => floods::run().await?,
+            Group::Jobs => jobs::run().await,
             Group::Pages => pages::run().await?,
             Group::Operator => operator::run().await,
             Group::Snapshot => engine::snapshot().await,

@@ -2,6 +2,7 @@
 
 mod checker;
 mod faults;
+mod jobs;
 mod sabotage;
 #[path = "../../tests/it/support/mod.rs"]
 pub mod support;
@@ -10,6 +11,8 @@ mod world;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+
+use triage_operator::api::Dialect;
 
 use sabotage::Sabotage;
 use world::World;
@@ -57,6 +60,12 @@ async fn main() -> ExitCode {
     };
     let mut sound = true;
     for seed in options.seeds {
+        for api in [Dialect::OpenAI, Dialect::Anthropic]
+            .into_iter()
+            .filter(|_| !options.sabotage)
+        {
+            sound &= jobs::run(seed, api).await;
+        }
         for removed in &removals {
             let world = World::start(seed).await;
             if let Some(guard) = removed {

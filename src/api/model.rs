@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::TriageModelStatus;
+use super::{Period, TriageModelStatus, duration::between};
 
 /// One provider quota, shared by every queue that names it.
 #[derive(CustomResource, JsonSchema, Validate, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,7 +57,10 @@ pub struct TriageModelSpec {
     #[serde(default = "default_max_output_tokens")]
     #[garde(range(min = 16, max = 1_000_000))]
     pub max_output_tokens: u32,
-    /// What a million tokens cost, for `triage report`.
+    /// If present, calls go through the provider's batch API as jobs. That is for backlogs, not for live queues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<Deferred>,
+    /// What a million tokens cost in ordinary calls, for `triage report`. Calls in jobs count at half of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[garde(dive)]
     pub price: Option<Price>,
@@ -117,6 +120,34 @@ pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[garde(range(min = 1, max = 1_000_000_000_000_i64))]
     pub tokens_per_day: Option<i64>,
+    /// For a deferred model, the most input tokens in all its open jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[garde(range(min = 1, max = 1_000_000_000_000_i64))]
+    pub enqueued_tokens: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Deferred {
+    /// How long a due incident waits for others to share its job.
+    #[schemars(extend("x-kubernetes-validations" = [between("0s", "24h")]))]
+    pub gather: Period,
+    /// How often the provider is asked about each job.
+    #[schemars(extend("x-kubernetes-validations" = [between("10ms", "1h")]))]
+    pub poll: Period,
+    /// A job that takes longer is cancelled. What is left goes to the queue's fallback, or into a new job.
+    #[schemars(extend("x-kubernetes-validations" = [between("100ms", "168h")]))]
+    pub deadline: Period,
+}
+
+impl Default for Deferred {
+    fn default() -> Self {
+        Self {
+            gather: Period::secs(60),
+            poll: Period::secs(60),
+            deadline: Period::secs(24 * 3600),
+        }
+    }
 }
 
 /// Decimal numbers as text, in any one currency.
@@ -157,6 +188,7 @@ impl TriageModelSpec {
             limits: Limits::default(),
             max_input_tokens: default_max_input_tokens(),
             max_output_tokens: default_max_output_tokens(),
+            deferred: None,
             price: None,
             extra_body: Map::new(),
         }

@@ -265,6 +265,9 @@ fn describe(estimate: &Estimate) -> String {
         "assumed"
     };
     let time = match estimate.hours.zip(estimate.limited_by) {
+        Some((hours, limit)) if estimate.deferred => {
+            format!("at most {hours:.1} in jobs, limited by {limit}")
+        }
         Some((hours, limit)) => format!(
             "about {hours:.1} ({}), limited by {limit}, at {:.1} s a call ({basis})",
             rough(Duration::from_secs_f64(hours * 3600.0)),
@@ -275,8 +278,26 @@ fn describe(estimate: &Estimate) -> String {
     let warning =
         (estimate.warning.as_deref()).map(|text| format!("\nwarning    {}", printable(text)));
     let warning = warning.unwrap_or_default();
+    let cost = |cost: Option<f64>| {
+        cost.map_or("unknown without spec.price".into(), |cost| {
+            format!("about {cost:.2}")
+        })
+    };
+    let other = estimate.other_way.map(|way| {
+        let how = if estimate.deferred {
+            "in ordinary calls, about"
+        } else {
+            "with a deferred model, at most"
+        };
+        format!(
+            "\notherwise  {how} {:.1} hours; cost {}",
+            way.hours,
+            cost(way.cost)
+        )
+    });
+    let (cost, other) = (cost(estimate.cost), other.unwrap_or_default());
     format!(
-        "incidents  {}\ntokens     about {}\nhours      {time}{warning}",
+        "incidents  {}\ntokens     about {}\nhours      {time}\ncost       {cost}{other}{warning}",
         estimate.incidents, estimate.tokens
     )
 }

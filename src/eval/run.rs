@@ -111,7 +111,9 @@ impl Run<'_> {
         let Candidate { model, client, .. } = self.candidate;
         let mut rows = self.store.models().await?;
         rows.retain(|row| {
-            row.attended && (&row.spec.base_url, &row.spec.model) == (&model.base_url, &model.model)
+            row.attended
+                && row.spec.deferred.is_none()
+                && (&row.spec.base_url, &row.spec.model) == (&model.base_url, &model.model)
         });
         rows.sort_by_key(|row| row.name != self.candidate.queue.model_ref.name);
         let name = match rows.first() {
@@ -123,10 +125,14 @@ impl Run<'_> {
                 row.name.clone()
             }
             None => {
-                (self
-                    .store
-                    .put_model(&Owner::evaluation(), queue, model, None))
-                .await?;
+                // Nobody wants to wait a day for a score.
+                let at_once = crate::api::TriageModelSpec {
+                    deferred: None,
+                    ..model.clone()
+                };
+                self.store
+                    .put_model(&Owner::evaluation(), queue, &at_once, None)
+                    .await?;
                 queue.into()
             }
         };

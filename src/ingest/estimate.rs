@@ -12,6 +12,7 @@ use crate::store::{ModelSample, QueueSample, Store};
 /// Stands in until the model has answered a call.
 const TYPICAL_CALL_SECONDS: f64 = 17.0;
 const TYPICAL_REPLY_TOKENS: u64 = 200;
+const WIDEST_VALVE: u32 = 10_000;
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Estimate {
@@ -24,8 +25,20 @@ pub struct Estimate {
     pub call_seconds: f64,
     /// Whether `call_seconds` is this model's own, or a typical figure.
     pub call_seconds_measured: bool,
+    /// Whether the queue's model is deferred. `hours` is then the most that its jobs may take.
+    pub deferred: bool,
+    /// `None` if the model has no price.
+    pub cost: Option<f64>,
+    /// The same work in jobs if the model is not deferred, and in ordinary calls if it is.
+    pub other_way: Option<Way>,
     /// Set if the queue takes no work at present.
     pub warning: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, utoipa::ToSchema)]
+pub struct Way {
+    pub hours: f64,
+    pub cost: Option<f64>,
 }
 
 pub async fn estimate(
@@ -44,11 +57,12 @@ pub async fn estimate(
     let room = longest.saturating_sub(overhead).max(1);
     let explanations = u64::from(queue.prompt.calls == Calls::VerdictThenRationale);
 
-    let (mut incidents, mut calls, mut input) = (0, 0, 0);
+    let (mut incidents, mut calls, mut input, mut longest_chain) = (0, 0, 0, 0);
     for &(count, bytes) in parked.sizes.iter() {
         let evidence = bytes / BYTES_PER_TOKEN as u64;
         let parts = (evidence.div_ceil(room)).clamp(1, queue.prompt.max_parts.into());
         let read = evidence.min(parts * room) + explanations * evidence.min(room);
+        longest_chain = longest_chain.max(parts + explanations);
         incidents += count;
         calls += count * (parts + explanations);
         input += count * ((parts + explanations) * overhead + read);
@@ -59,16 +73,43 @@ pub async fn estimate(
         input: input as f64,
         call_seconds: measured.unwrap_or(TYPICAL_CALL_SECONDS),
     };
-    let slowest = model.map(|model| {
-        let pace = work.slowest(queue, model);
-        work.daily_cap(&sample, model, pace.1).unwrap_or(pace)
-    });
+    let deferred = model.is_some_and(|model| model.row.spec.deferred.is_some());
+    let way = |in_jobs: bool| {
+        let model = model?;
+        let pace = match in_jobs {
+            true => work.in_jobs(
+                if deferred {
+                    queue.valve.concurrency
+                } else {
+                    WIDEST_VALVE
+                },
+                longest_chain,
+                model,
+            ),
+            false => work.slowest(queue, model),
+        };
+        let (limit, seconds) = work.daily_cap(&sample, model, pace.1).unwrap_or(pace);
+        let cost = work
+            .cost(model)
+            .map(|cost| if in_jobs { cost / 2.0 } else { cost });
+        Some((
+            limit,
+            Way {
+                hours: seconds / 3600.0,
+                cost,
+            },
+        ))
+    };
+    let own = way(deferred);
     let is_running = matches!(sample.state(), "Idle" | "Running" | "Throttled");
     Ok(Estimate {
         incidents,
         tokens: input + calls * TYPICAL_REPLY_TOKENS,
-        hours: slowest.map(|(_, seconds)| seconds / 3600.0),
-        limited_by: slowest.map(|(setting, _)| setting),
+        hours: own.map(|(_, way)| way.hours),
+        limited_by: own.map(|(setting, _)| setting),
+        deferred,
+        cost: own.and_then(|(_, way)| way.cost),
+        other_way: way(!deferred).map(|(_, way)| way),
         call_seconds: work.call_seconds,
         call_seconds_measured: measured.is_some(),
         warning: (!is_running).then(|| {
@@ -90,6 +131,43 @@ struct Work {
 type Limit = (&'static str, f64);
 
 impl Work {
+    fn cost(&self, model: &ModelSample) -> Option<f64> {
+        let price = model.row.spec.price.as_ref()?;
+        let output = self.calls * TYPICAL_REPLY_TOKENS as f64;
+        Some(
+            (self.input * price.input.parse::<f64>().ok()?
+                + output * price.output.parse::<f64>().ok()?)
+                / 1e6,
+        )
+    }
+
+    /// Each round of jobs may take until its deadline. `chain` is the most calls that one incident needs.
+    fn in_jobs(&self, valve: u32, chain: u64, model: &ModelSample) -> Limit {
+        let deadline = model
+            .row
+            .spec
+            .deferred
+            .clone()
+            .unwrap_or_default()
+            .deadline
+            .0
+            .as_secs_f64();
+        let rounds = [
+            ("valve.concurrency", self.calls / f64::from(valve)),
+            (
+                "limits.enqueuedTokens",
+                model
+                    .enqueued_tokens
+                    .map_or(0.0, |most| self.input / most as f64),
+            ),
+            ("deferred.deadline", chain as f64),
+        ];
+        let each = rounds.map(|(setting, rounds)| (setting, rounds.ceil() * deadline));
+        each.into_iter()
+            .max_by(|one, other| one.1.total_cmp(&other.1))
+            .expect("there are three")
+    }
+
     fn slowest(&self, queue: &TriageQueueSpec, model: &ModelSample) -> Limit {
         let (spec, calls) = (&model.row.spec, self.calls);
         let charged = match spec.counting() {

@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use reqwest::header::HeaderValue;
-use reqwest::{Certificate, redirect};
+use reqwest::{Certificate, Method, RequestBuilder, redirect};
 use url::{Host, Url};
 
 use super::dialect::{self, CLASSIC_CAP, REASONING_CAP};
-use super::reply::Sent;
 use super::{Failure, FailureKind, Prompt, Reply};
 use crate::api::{Dialect, TriageModelSpec};
 
@@ -96,33 +95,22 @@ impl Client {
             .exchange(prompt, spec, key)
             .await
             .unwrap_or_else(|failure| Reply::failed(failure, key));
-        if let Err(Failure {
-            kind: FailureKind::Transient,
-            message,
-            ..
-        }) = &reply.result
-            && self.0.endpoint.api == Dialect::OpenAI
-            && message.contains(&format!("Use '{REASONING_CAP}'"))
-        {
-            // OpenAI behind a gateway, which its address did not give away.
-            self.0.uses_reasoning_cap.store(true, Ordering::Relaxed);
-        }
+        self.learn_from(&reply);
         reply
     }
 
-    async fn exchange(
-        &self,
-        prompt: &Prompt,
-        spec: &TriageModelSpec,
-        key: &str,
-    ) -> Result<Reply, Failure> {
+    pub(super) fn url(&self) -> &Url {
+        &self.0.url
+    }
+
+    pub(super) fn body(&self, prompt: &Prompt, spec: &TriageModelSpec) -> serde_json::Value {
         let Shared {
-            http,
             endpoint,
             url,
             uses_reasoning_cap,
+            ..
         } = &*self.0;
-        let body = dialect::Request {
+        let request = dialect::Request {
             api: endpoint.api,
             url,
             model: &endpoint.model,
@@ -133,14 +121,22 @@ impl Client {
                 CLASSIC_CAP
             },
             max_output_tokens: spec.max_output_tokens,
-        }
-        .body(spec.extra_body.clone());
-        let mut request = http.post(url.clone()).json(&dialect::InOrder::from(&body));
-        if endpoint.api == Dialect::Anthropic {
+        };
+        request.body(spec.extra_body.clone())
+    }
+
+    pub(super) fn request(
+        &self,
+        method: Method,
+        url: Url,
+        key: &str,
+    ) -> Result<RequestBuilder, Failure> {
+        let (api, mut request) = (self.0.endpoint.api, self.0.http.request(method, url));
+        if api == Dialect::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
         if !key.is_empty() {
-            let (name, value) = dialect::key_header(endpoint.api, key);
+            let (name, value) = dialect::key_header(api, key);
             let mut value = HeaderValue::try_from(value).map_err(|_| {
                 Failure::new(
                     FailureKind::Unavailable,
@@ -150,7 +146,30 @@ impl Client {
             value.set_sensitive(true);
             request = request.header(name, value);
         }
+        Ok(request)
+    }
 
+    /// OpenAI behind a gateway, which its address did not give away, says which field it wants.
+    pub(super) fn learn_from(&self, reply: &Reply) {
+        let asks = |it: &Failure| {
+            it.kind == FailureKind::Transient
+                && it.message.contains(&format!("Use '{REASONING_CAP}'"))
+        };
+        if self.0.endpoint.api == Dialect::OpenAI && reply.failure().is_some_and(asks) {
+            self.0.uses_reasoning_cap.store(true, Ordering::Relaxed);
+        }
+    }
+
+    async fn exchange(
+        &self,
+        prompt: &Prompt,
+        spec: &TriageModelSpec,
+        key: &str,
+    ) -> Result<Reply, Failure> {
+        let (url, body) = (self.url(), self.body(prompt, spec));
+        let request = self
+            .request(Method::POST, url.clone(), key)?
+            .json(&dialect::InOrder::from(&body));
         let unreachable = |error| unreachable_model(url, error);
         let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
@@ -161,13 +180,7 @@ impl Client {
             }
             body.extend_from_slice(&chunk);
         }
-        let sent = Sent {
-            ask: prompt.ask,
-            system: &prompt.system,
-            user: &prompt.user,
-            cut_before: prompt.cut_before,
-            key,
-        };
+        let sent = prompt.as_sent(key);
         Ok(Reply::classify(
             &sent,
             response.status().as_u16(),
@@ -178,7 +191,7 @@ impl Client {
 }
 
 impl ApiKey {
-    async fn read(&self) -> Result<String, Failure> {
+    pub(super) async fn read(&self) -> Result<String, Failure> {
         match self {
             Self::None => Ok(String::new()),
             Self::Value(key) => Ok(key.clone()),
@@ -201,7 +214,7 @@ impl fmt::Debug for ApiKey {
 }
 
 /// Only the URL's origin is named, as the rest may carry credentials.
-fn unreachable_model(url: &Url, error: reqwest::Error) -> Failure {
+pub(super) fn unreachable_model(url: &Url, error: reqwest::Error) -> Failure {
     let error = anyhow::Error::from(error.without_url());
     let (origin, cause) = (url.origin().ascii_serialization(), error.root_cause());
     Failure::new(

@@ -2,6 +2,7 @@
 
 mod client;
 mod dialect;
+pub mod jobs;
 mod prompt;
 mod reply;
 #[cfg(test)]

@@ -17,7 +17,7 @@ use crate::{api::TriageQueue, status::scaling_input, store::QueueSample};
 /// A gauge's value, from a sample and the replicas.
 type Reading = fn(&QueueSample, u32) -> f64;
 
-const SAMPLED: [(&str, &str, Reading); 8] = [
+const SAMPLED: [(&str, &str, Reading); 12] = [
     (
         "waiting",
         "Incidents that wait, due or not.",
@@ -42,6 +42,27 @@ const SAMPLED: [(&str, &str, Reading); 8] = [
         "Due, unpaused incidents per pod.",
         |sample, replicas| scaling_input(sample).pwqd(replicas),
     ),
+    ("jobs", "Open jobs of deferred models.", |sample, _| {
+        sample.jobs.len() as f64
+    }),
+    (
+        "oldest_job_seconds",
+        "The age of the oldest open job.",
+        |sample, _| {
+            sample
+                .jobs
+                .first()
+                .map_or(0.0, |job| (sample.at - job.opened_at).as_seconds_f64())
+        },
+    ),
+    ("job_calls", "Calls in open jobs.", |sample, _| {
+        sample.jobs.iter().map(|job| f64::from(job.lines)).sum()
+    }),
+    (
+        "job_calls_done",
+        "Those that the provider has done.",
+        |sample, _| sample.jobs.iter().map(|job| f64::from(job.done)).sum(),
+    ),
     ("paused", "1 while paused or held.", |sample, _| {
         sample.paused.into()
     }),
@@ -53,7 +74,7 @@ const SAMPLED: [(&str, &str, Reading); 8] = [
 ];
 
 struct Metrics {
-    sampled: [(GaugeVec, Reading); 8],
+    sampled: [(GaugeVec, Reading); 12],
     replicas: GaugeVec,
     ready: GaugeVec,
     stops: IntCounterVec,

@@ -29,6 +29,8 @@ pub enum Bottleneck {
     RampUp,
     /// It is another queue's turn.
     Priority,
+    /// Incidents gather for a job, or wait until the provider takes more.
+    Jobs,
 }
 
 impl From<Obstacle> for Bottleneck {
@@ -63,6 +65,7 @@ impl QueueSample {
             Some(model) if model.throttles_all && self.waiting > 0 => Bottleneck::Provider,
             _ if self.due == 0 => return None,
             _ if self.in_flight >= self.queue.spec.valve.concurrency.into() => Bottleneck::Valve,
+            _ if self.defers() => Bottleneck::Jobs,
             Some(model)
                 if limit == Some(Bottleneck::Provider)
                     && model

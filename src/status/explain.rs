@@ -2,15 +2,37 @@
 
 use super::Bottleneck;
 use crate::api::Counting;
-use crate::store::{ModelSample, QueueSample};
+use crate::store::{JobSample, ModelSample, QueueSample};
 
 impl QueueSample {
     /// The same words for as long as the cause is the same, so that status does not churn.
     pub fn explain(&self) -> String {
         let growing = (self.is_growing() && !self.paused)
             .then(|| "The queue is growing: work arrives faster than it is served.".into());
-        let sentences = [self.fallback_cause(), growing, Some(self.explain_pace())];
+        let sentences = [
+            self.fallback_cause(),
+            growing,
+            self.explain_jobs(),
+            Some(self.explain_pace()),
+        ];
         Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+    }
+
+    fn explain_jobs(&self) -> Option<String> {
+        let (oldest, sum) = (self.jobs.first()?, |part: fn(&JobSample) -> i32| {
+            self.jobs.iter().map(part).sum::<i32>()
+        });
+        let error = self.jobs.iter().find_map(|job| job.error.as_deref());
+        Some(format!(
+            "Open jobs: {}, the oldest since {}, with {} of {} calls done.{}",
+            self.jobs.len(),
+            oldest.opened_at.format("%F %R UTC"),
+            sum(|job| job.done),
+            sum(|job| job.lines),
+            error
+                .map(|it| format!(" One is held up: {}.", it.trim_end_matches('.')))
+                .unwrap_or_default(),
+        ))
     }
 
     fn explain_pace(&self) -> String {
@@ -86,6 +108,7 @@ impl QueueSample {
                 "The provider of model {model} sets the pace: its limit is learned from the calls that it throttles or is slow with. Declare the quota in spec.limits of the TriageModel, or ask for a larger one."
             ),
             Bottleneck::RampUp => format!("No limit is known for model {model}, so calls rise step by step. Declare spec.limits of the TriageModel to start at full speed."),
+            Bottleneck::Jobs => format!("Due incidents gather for the next job of model {model}, or wait until it may enqueue more tokens."),
             Bottleneck::Priority => {
                 format!("Other queues go first on model {model}. To change that, raise spec.priority.")
             }
@@ -142,6 +165,11 @@ impl ModelSample {
                 "tokens/min",
                 declared.tokens_per_minute,
                 self.tokens_per_minute,
+            ),
+            describe(
+                "tokens enqueued",
+                declared.enqueued_tokens,
+                self.enqueued_tokens,
             ),
             describe("tokens/day", declared.tokens_per_day, None),
         ]

@@ -15,6 +15,16 @@ pub fn scaling_input(sample: &QueueSample) -> Load {
             count.unsigned_abs()
         }
     };
+    let in_flight = u32::try_from(sample.in_flight).unwrap_or(u32::MAX);
+    // One pod serves any number of jobs, and is needed until their files are deleted.
+    if sample.defers() {
+        let in_flight = (in_flight > 0 || !sample.jobs.is_empty()).into();
+        return Load {
+            waiting: unless_paused(sample.waiting),
+            in_flight,
+            ..Load::default()
+        };
+    }
     let serving = sample.serving();
     let sum = |a: Capacity, b: Capacity| Capacity {
         calls: a.calls + b.calls,
@@ -24,7 +34,7 @@ pub fn scaling_input(sample: &QueueSample) -> Load {
     Load {
         waiting: unless_paused(sample.waiting),
         due: unless_paused(sample.due),
-        in_flight: u32::try_from(sample.in_flight).unwrap_or(u32::MAX),
+        in_flight: in_flight.max((!sample.jobs.is_empty()).into()),
         stalled: sample.bottleneck() == Some(Bottleneck::DailyTokens)
             || (serving.iter()).all(|model| model.throttles_all || model.is_spent()),
         capacity: capacities.and_then(|each| each.into_iter().reduce(sum)),

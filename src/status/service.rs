@@ -57,6 +57,13 @@ impl QueueSample {
         in_service.take(most).collect()
     }
 
+    /// Whether its due incidents go into jobs.
+    pub fn defers(&self) -> bool {
+        self.serving()
+            .first()
+            .is_some_and(|model| model.row.spec.deferred.is_some())
+    }
+
     /// The model whose limits hold it back: the last that serves it, or else the one that it prefers.
     pub fn model(&self) -> Option<&ModelSample> {
         self.serving().pop().or(self.models.first())

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::store::{ModelSample, QueueSample};
+use crate::store::{JobSample, ModelSample, QueueSample};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct QueueStatus {
@@ -37,6 +37,9 @@ pub struct QueueStatus {
     /// By its manifest or by a hold.
     pub paused: bool,
     pub hold: Option<QueueHold>,
+    /// Those of deferred models, the oldest first.
+    #[serde(default)]
+    pub jobs: Vec<JobSample>,
     /// Verdicts so far.
     pub decided: i64,
 }
@@ -82,6 +85,7 @@ impl From<&QueueSample> for QueueStatus {
                 since: hold.since,
                 until: hold.until,
             }),
+            jobs: sample.jobs.clone(),
             decided: sample.verdicts_total,
         }
     }

@@ -1,7 +1,7 @@
 //! A worker's statements: report finished leases, take new ones. The types mirror `routines/messages.sql`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::types::Json;
@@ -77,6 +77,8 @@ pub struct Report {
     pub advertised_tokens: Option<u64>,
     pub advertised_output: Option<u64>,
     pub overloaded: bool,
+    /// It was a line of a job that has passed its deadline.
+    pub overdue: bool,
     pub finished: bool,
     pub conclusion: Option<Conclusion>,
     pub progress: Option<Value>,
@@ -123,6 +125,8 @@ pub struct Exchange<'a> {
     /// In place of the model's own, for an evaluation.
     pub max_input_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,
+    #[serde(flatten)]
+    pub job: Option<super::JobRequest<'a>>,
 }
 
 #[derive(Serialize)]
@@ -165,6 +169,13 @@ pub struct VerdictCount {
 impl Store {
     /// Safe to repeat: a report on a lease that has ended changes nothing.
     pub async fn exchange(&self, exchange: &Exchange<'_>) -> Result<Exchanged> {
+        self.call_exchange(exchange).await
+    }
+
+    pub(super) async fn call_exchange<T: DeserializeOwned + Send + Unpin + 'static>(
+        &self,
+        exchange: &Exchange<'_>,
+    ) -> Result<T> {
         let request = Request {
             routines: &DIGEST,
             bytes_per_token: BYTES_PER_TOKEN,

@@ -39,9 +39,27 @@ pub struct QueueSample {
     pub limited_by: Option<Obstacle>,
     /// Why its workers cannot report or claim, if they have said so in the last seconds.
     pub worker_fault: Option<String>,
+    /// The oldest first.
+    #[sqlx(json)]
+    pub jobs: Vec<JobSample>,
     pub verdicts_total: i64,
     pub throttled_total: i64,
     pub stops_total: i64,
+}
+
+/// An open job of a deferred model.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub struct JobSample {
+    pub id: i64,
+    pub model: String,
+    /// Null until the provider has it.
+    pub provider_id: Option<String>,
+    pub opened_at: DateTime<Utc>,
+    pub lines: i32,
+    /// As the provider counts them. Anthropic says nothing until the end.
+    pub done: i32,
+    /// Why the last look at it failed.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, FromRow)]
@@ -60,6 +78,8 @@ pub struct ModelSample {
     /// The lower of what is declared and what the provider's headers say.
     pub requests_per_minute: Option<i32>,
     pub tokens_per_minute: Option<i64>,
+    /// The limit on a deferred model's open jobs, declared or learned.
+    pub enqueued_tokens: Option<i64>,
     pub tokens_today: i64,
     /// As the provider counts them. Zero if no limit is known.
     pub tokens_in_last_minute: i64,
@@ -100,6 +120,8 @@ impl Store {
                     CASE WHEN s.limited_at > now() - interval '2 seconds' THEN s.limited_by::text END AS limited_by,
                     (SELECT cause FROM triage.worker_faults f
                      WHERE f.queue = q.name AND f.at > now() - interval '15 seconds') AS worker_fault,
+                    (SELECT coalesce(jsonb_agg(j ORDER BY id), '[]') FROM (
+                        SELECT id, model, provider_id, opened_at, lines, done, error FROM triage.jobs WHERE queue = q.name) j) AS jobs,
                     s.verdicts_total, s.throttled_total, s.stops_total
              FROM triage.depths($1) d
              JOIN triage.queues q ON q.name = d.queue
@@ -137,12 +159,12 @@ impl Store {
         let query = sqlx::query_as(
             "SELECT m.name, m.owner, m.version, m.attended, m.spec, m.hold, m.held_until > now() AS held,
                     s.stop_reason, s.silent,
-                    (SELECT count(*) FROM triage.running r WHERE r.model = m.name AND r.lease_until > now()) AS in_flight,
+                    (SELECT count(*) FROM triage.running r WHERE r.model = m.name AND (r.lease_until > now()) IS NOT FALSE) AS in_flight,
                     floor(least(s.learned_window, s.queue_window))::integer AS learned_concurrency,
                     CASE WHEN s.learned_rate IS NOT NULL THEN least(s.rate_limit * 60, 1e9)::integer END
                         AS learned_requests_per_minute,
                     triage.request_limit(s, m) AS requests_per_minute,
-                    triage.token_limit(s, m) AS tokens_per_minute,
+                    triage.token_limit(s, m) AS tokens_per_minute, triage.enqueued_limit(m, s, now()) AS enqueued_tokens,
                     triage.tokens_on(s, now()) AS tokens_today, triage.tokens_in_last_minute(s, now()) AS tokens_in_last_minute,
                     s.mean_latency AS mean_latency_seconds, s.mean_tokens,
                     s.mean_tokens + s.mean_output - m.max_output_tokens * (m.counting = 'input_and_cap')::integer
@@ -158,7 +180,7 @@ impl Store {
     /// Incidents in flight by pod name. Idle pods are absent.
     pub async fn in_flight_by_pod(&self, queue: &str) -> Result<HashMap<String, i64>> {
         let query = sqlx::query_as(
-            "SELECT split_part(worker, '/', 1), count(*) FROM triage.running WHERE queue = $1 GROUP BY 1",
+            "SELECT split_part(worker, '/', 1), count(*) FROM triage.running WHERE queue = $1 AND job_id IS NULL GROUP BY 1",
         );
         let rows = query.bind(queue).fetch_all(&self.pool).await?;
         Ok(rows.into_iter().collect())

@@ -62,6 +62,7 @@ pub struct Origin {
     pub model: String,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Call {
     pub prompt: Prompt,
     /// In words, such as `part 2`.
@@ -76,7 +77,30 @@ pub struct Call {
     overhead_tokens: u32,
 }
 
+impl Call {
+    /// Tests a model with no tenant's text.
+    pub fn canary(settings: &PromptSettings) -> Self {
+        Self {
+            prompt: Prompt::canary(&settings.instructions, first_ask(settings)),
+            purpose: "canary".into(),
+            alerts: Vec::new(),
+            from: Cursor::default(),
+            next: None,
+            unread: None,
+            note_was_cut: false,
+            overhead_tokens: 0,
+        }
+    }
+}
+
 impl Progress {
+    /// What another release wrote may be unreadable, and the triage then starts again.
+    pub fn resume(saved: Option<&serde_json::Value>) -> Self {
+        saved
+            .and_then(|saved| Self::deserialize(saved).ok())
+            .unwrap_or_default()
+    }
+
     pub fn next_call(
         &self,
         evidence: &Evidence,

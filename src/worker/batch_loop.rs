@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::{
     sync::{
         broadcast::{self, error::RecvError},
-        oneshot,
+        oneshot, watch,
     },
     task::JoinSet,
     time::{Instant, sleep_until},
@@ -24,7 +24,6 @@ use super::{
 use crate::{
     api::BatchMode,
     store::{self, Error, Exchange, Exchanged, Outcome, Report, Wake, WakeReason},
-    triage,
 };
 
 /// A worker that looked in vain lets others answer new work for this long, so one incident does not wake every pod.
@@ -35,6 +34,8 @@ const LAST_REPORT: Duration = Duration::from_secs(60);
 pub struct BatchLoop {
     worker: Arc<Worker>,
     settings: Arc<Settings>,
+    /// For the loop that serves jobs.
+    shared_settings: watch::Sender<Arc<Settings>>,
     batch: Batch,
     calls: JoinSet<Report>,
     /// Leases being worked on or waiting to be reported.
@@ -52,10 +53,12 @@ pub struct BatchLoop {
 }
 
 impl BatchLoop {
-    pub fn new(worker: Arc<Worker>, settings: Settings) -> Self {
+    pub fn new(worker: Arc<Worker>, shared_settings: watch::Sender<Arc<Settings>>) -> Self {
+        let settings = shared_settings.borrow().clone();
         Self {
             worker,
-            settings: Arc::new(settings),
+            settings,
+            shared_settings,
             batch: Batch::default(),
             calls: JoinSet::new(),
             known: HashSet::new(),
@@ -111,7 +114,7 @@ impl BatchLoop {
     }
 
     fn is_installed(&mut self) -> bool {
-        let installed = (self.worker.install_file.as_ref()).is_none_or(|file| file.exists());
+        let installed = self.worker.is_installed();
         if std::mem::replace(&mut self.installed, installed) && !installed {
             tracing::warn!("the chart has been uninstalled; taking no more work until it is back");
         }
@@ -142,12 +145,7 @@ impl BatchLoop {
         want: u32,
     ) -> store::Result<Exchanged> {
         let worker = &*self.worker;
-        let own_spec = worker.models[0].spec.as_ref();
         let request = Exchange {
-            queue: &worker.queue,
-            worker: &worker.name,
-            models: worker.models.iter().map(|model| &*model.name).collect(),
-            unfit: self.settings.unfit.iter().map(String::as_str).collect(),
             reports,
             want,
             asks_again: want > 0
@@ -155,12 +153,7 @@ impl BatchLoop {
                 && want + (self.calls.len() as u32) < worker.slots,
             batch,
             known: (self.trouble.as_ref()).map(|_| self.known.iter().copied().collect()),
-            overhead_tokens: self.settings.overhead_tokens,
-            history_tokens: triage::history_tokens(&self.settings.queue.prompt),
-            system_tokens: self.settings.system_tokens,
-            cached_by: self.settings.cached_by(),
-            max_input_tokens: own_spec.map(|spec| spec.max_input_tokens),
-            max_output_tokens: own_spec.map(|spec| spec.output_cap()),
+            ..self.settings.request(worker)
         };
         let reply = worker.store.exchange(&request).await?;
         metrics::count_verdicts(&worker.queue, &reply.verdicts);
@@ -181,6 +174,7 @@ impl BatchLoop {
         if reply.settings_version != self.settings.version {
             // On an error the new leases are not in `known`, so the next exchange gives them back.
             self.settings = Arc::new(Settings::load(&self.worker).await?);
+            self.shared_settings.send_replace(self.settings.clone());
         }
         self.again = reply.again;
         self.start(&reply, sent, received);

@@ -8,15 +8,15 @@ use tokio::{
 };
 
 use super::{
-    Model, Settings, Worker, charge, metrics,
+    Model, Settings, Worker, metrics,
     prepare::{Next, Prepared},
+    report::{self, Made, outcome_of},
 };
 use crate::{
     api::TriageModelSpec,
-    incident::Conclusion,
-    llm::{Failure, FailureKind, Prompt, Reply},
+    llm::{Failure, FailureKind, Reply},
     store::{Lease, Outcome, Report},
-    triage::{self, Origin},
+    triage::{Call, Origin},
 };
 
 /// Kept free at the end of a lease, to report in.
@@ -65,10 +65,7 @@ impl Leased {
     }
 
     async fn canary(&self) -> Report {
-        let settings = &self.settings.queue.prompt;
-        let mut prompt = Prompt::canary(&settings.instructions, triage::first_ask(settings));
-        prompt.safety_identifier = self.settings.safety_identifier("");
-        let (report, _) = self.ask(&prompt, "canary").await;
+        let (report, _) = self.ask(&self.settings.canary()).await;
         // No tenant's text is in it, so the provider's own words may be passed on.
         let cause = report.error.clone();
         Report { cause, ..report }
@@ -78,7 +75,7 @@ impl Leased {
         let Next {
             mut progress, call, ..
         } = next;
-        let (report, Some(reply)) = self.ask(&call.prompt, &call.purpose).await else {
+        let (report, Some(reply)) = self.ask(&call).await else {
             let limit = self.settings.queue.batch.item_timeout.0;
             let slack = (self.ends - self.starts).saturating_sub(limit + REPORTING_TIME);
             // Giving it back for free would only have it go round for ever.
@@ -95,22 +92,11 @@ impl Leased {
             model: model.client.endpoint().model.clone(),
         };
         progress.record(&call, &reply, origin);
-        let finished = progress.is_finished();
-        let conclusion = Conclusion {
-            prompt_version: Some(self.settings.prompt_version.clone()),
-            ..progress.conclusion()
-        };
-        Report {
-            alerts: call.alerts,
-            finished,
-            conclusion: Some(conclusion),
-            progress: (!finished).then(|| serde_json::json!(progress)),
-            ..report
-        }
+        report::with_progress(report, &progress, &self.settings.prompt_version)
     }
 
     /// There is no reply if the call could not be made.
-    async fn ask(&self, prompt: &Prompt, purpose: &str) -> (Report, Option<Reply>) {
+    async fn ask(&self, call: &Call) -> (Report, Option<Reply>) {
         // Even a sleep that is already over waits for the timer's next tick.
         if self.starts > Instant::now() {
             sleep_until(self.starts).await;
@@ -120,7 +106,7 @@ impl Leased {
             return (self.too_late(), None);
         }
         let (model, spec) = self.model();
-        let (outcome, reply) = match timeout(limit.0, model.client.ask(prompt, spec)).await {
+        let (outcome, reply) = match timeout(limit.0, model.client.ask(&call.prompt, spec)).await {
             Ok(reply) => (outcome_of(&reply), reply),
             Err(_) => {
                 let message = format!("no answer within batch.itemTimeout ({limit})");
@@ -129,38 +115,25 @@ impl Leased {
             }
         };
         let took = began.elapsed();
-        metrics::count_call(&self.worker.queue, &model.name, outcome, took, reply.usage);
-        let (charged, spent) = charge::tokens(spec, prompt, outcome, &reply);
+        metrics::count_call(
+            &self.worker.queue,
+            &model.name,
+            outcome,
+            Some(took),
+            reply.usage,
+        );
         if let Some(usage) = reply.usage {
             self.settings
                 .note_cache(&model.name, usage.cached_tokens > 0);
         }
-        let usage = reply.usage.unwrap_or_default();
-        let report = Report {
+        let made = Made {
             lease: self.lease.id,
+            call,
             outcome,
-            error: reply.failure().map(|failure| failure.message.clone()),
-            cause: reply.failure().map(|failure| failure.summary.clone()),
-            latency: Some(took.as_secs_f64()),
-            purpose: Some(purpose.into()),
-            instructions_hash: Some(self.settings.instructions_hash.clone()),
-            prompt: Some(prompt.user.clone()),
-            reply: Some(reply.text.clone()),
-            input_tokens: usage.input_tokens,
-            cached_tokens: usage.cached_tokens,
-            output_tokens: usage.output_tokens,
-            charged_tokens: Some(charged),
-            spent_tokens: Some(spent),
-            retry_after: reply.failure().and_then(|failure| match failure.kind {
-                FailureKind::Throttled { retry_after } => Some(retry_after?.as_secs_f64()),
-                _ => None,
-            }),
-            advertised_requests: charge::advertised_requests(spec, outcome, &reply),
-            advertised_tokens: reply.advertised.tokens_per_minute,
-            advertised_output: reply.advertised.output_per_minute,
-            overloaded: reply.overloaded,
-            ..Report::default()
+            reply: &reply,
+            seconds: took.as_secs_f64(),
         };
+        let report = made.report(spec, &self.settings.instructions_hash);
         (report, Some(reply))
     }
 
@@ -170,26 +143,6 @@ impl Leased {
     }
 
     fn no_call(&self, outcome: Outcome, why: &str) -> Report {
-        Report {
-            lease: self.lease.id,
-            outcome,
-            error: Some(why.into()),
-            cause: Some(why.into()),
-            charged_tokens: Some(0),
-            spent_tokens: Some(0),
-            ..Report::default()
-        }
-    }
-}
-
-fn outcome_of(reply: &Reply) -> Outcome {
-    match reply.failure().map(|failure| failure.kind) {
-        None => Outcome::Answered,
-        Some(FailureKind::Throttled { .. }) => Outcome::Throttled,
-        Some(FailureKind::Unavailable) => Outcome::Unavailable,
-        Some(FailureKind::TooLarge) => Outcome::TooLarge,
-        Some(FailureKind::Refused) => Outcome::Refused,
-        Some(FailureKind::Malformed) => Outcome::Malformed,
-        Some(FailureKind::Transient) => Outcome::Transient,
+        report::no_call(self.lease.id, outcome, why)
     }
 }

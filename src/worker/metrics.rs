@@ -86,14 +86,14 @@ pub fn count_call(
     queue: &str,
     model: &str,
     outcome: Outcome,
-    took: Duration,
+    took: Option<Duration>,
     usage: Option<Usage>,
 ) {
     METRICS
         .calls
         .with_label_values(&[queue, model, outcome.into()])
         .inc();
-    if outcome != Outcome::Throttled {
+    if let Some(took) = took.filter(|_| outcome != Outcome::Throttled) {
         METRICS
             .seconds
             .with_label_values(&[queue, model])

@@ -4,8 +4,10 @@ mod batch;
 mod batch_loop;
 mod call;
 mod charge;
+mod jobs;
 mod metrics;
 mod prepare;
+mod report;
 mod settings;
 mod source;
 mod trouble;
@@ -13,7 +15,7 @@ mod trouble;
 use std::{sync::Arc, time::Duration};
 
 use rand::distr::{Alphanumeric, SampleString};
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -104,9 +106,13 @@ impl Worker {
             slots = self.slots,
             "worker started"
         );
-        BatchLoop::new(Arc::new(self), settings)
-            .run(wakes, shutdown)
-            .await;
+        let (worker, (shared, settings)) = (Arc::new(self), watch::channel(Arc::new(settings)));
+        let calls = BatchLoop::new(worker.clone(), shared).run(wakes, shutdown.clone());
+        tokio::join!(calls, jobs::serve(worker, settings, shutdown));
+    }
+
+    fn is_installed(&self) -> bool {
+        self.install_file.as_ref().is_none_or(|file| file.exists())
     }
 
     async fn first_settings(&self) -> Settings {

@@ -96,10 +96,7 @@ async fn prepare_together(worker: &Worker, settings: &Arc<Settings>, orders: Vec
 }
 
 fn next(lease: &Lease, evidence: &Evidence, settings: &Settings) -> Box<Next> {
-    // What another release wrote may be unreadable, and the triage then starts again.
-    let saved = lease.progress.clone();
-    let progress: Progress =
-        (saved.and_then(|saved| serde_json::from_value(saved).ok())).unwrap_or_default();
+    let progress = Progress::resume(lease.progress.as_ref());
     let size = settings.models[&lease.model].max_input_tokens;
     let mut call = progress.next_call(evidence, &settings.queue.prompt, size);
     call.prompt.safety_identifier = settings.safety_identifier(&evidence.tenant);

@@ -15,7 +15,7 @@ use crate::{
     api::{TriageModelSpec, TriageQueueSpec},
     incident::BYTES_PER_TOKEN,
     llm,
-    store::{Error, Result},
+    store::{Error, Exchange, Result},
     triage,
 };
 
@@ -43,6 +43,30 @@ impl Settings {
     pub fn safety_identifier(&self, tenant: &str) -> String {
         let hash = self.hash_key.clone().chain_update(tenant).finalize();
         BASE64_URL_SAFE_NO_PAD.encode(hash.into_bytes())
+    }
+
+    pub fn canary(&self) -> triage::Call {
+        let mut call = triage::Call::canary(&self.queue.prompt);
+        call.prompt.safety_identifier = self.safety_identifier("");
+        call
+    }
+
+    /// An exchange that reports nothing and asks for nothing.
+    pub fn request<'a>(&'a self, worker: &'a Worker) -> Exchange<'a> {
+        let own_spec = worker.models[0].spec.as_ref();
+        Exchange {
+            queue: &worker.queue,
+            worker: &worker.name,
+            models: worker.models.iter().map(|model| &*model.name).collect(),
+            unfit: self.unfit.iter().map(String::as_str).collect(),
+            overhead_tokens: self.overhead_tokens,
+            history_tokens: triage::history_tokens(&self.queue.prompt),
+            system_tokens: self.system_tokens,
+            cached_by: self.cached_by(),
+            max_input_tokens: own_spec.map(|spec| spec.max_input_tokens),
+            max_output_tokens: own_spec.map(|spec| spec.output_cap()),
+            ..Exchange::default()
+        }
     }
 
     pub fn note_cache(&self, model: &str, was_hit: bool) {

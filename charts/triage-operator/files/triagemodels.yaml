@@ -80,6 +80,42 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an http or https URL without a user, password or fragment
                   rule: self.matches('^https?://[^/@?#\\s]+([/?][^#\\s]*)?$')
+              deferred:
+                description: >-
+                  If present, calls go through the provider's batch API as jobs. That is for
+                  backlogs, not for live queues.
+                nullable: true
+                properties:
+                  deadline:
+                    default: 24h
+                    description: >-
+                      A job that takes longer is cancelled. What is left goes to the queue's
+                      fallback, or into a new job.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 100ms to 168h
+                      rule: duration(self) >= duration('100ms') && duration(self) <= duration('168h')
+                  gather:
+                    default: 60s
+                    description: How long a due incident waits for others to share its job.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 0s to 24h
+                      rule: duration(self) >= duration('0s') && duration(self) <= duration('24h')
+                  poll:
+                    default: 60s
+                    description: How often the provider is asked about each job.
+                    maxLength: 32
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10ms to 1h
+                      rule: duration(self) >= duration('10ms') && duration(self) <= duration('1h')
+                type: object
               extraBody:
                 default: {}
                 description: Fields merged into each request, such as `temperature` or `reasoning_effort`.
@@ -95,6 +131,13 @@ spec:
                     description: The most calls at once.
                     format: int32
                     maximum: 100000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  enqueuedTokens:
+                    description: For a deferred model, the most input tokens in all its open jobs.
+                    format: int64
+                    maximum: 1000000000000.0
                     minimum: 1.0
                     nullable: true
                     type: integer
@@ -144,7 +187,9 @@ spec:
                 minLength: 1
                 type: string
               price:
-                description: What a million tokens cost, for `triage report`.
+                description: >-
+                  What a million tokens cost in ordinary calls, for `triage report`. Calls in
+                  jobs count at half of it.
                 nullable: true
                 properties:
                   cachedInput:

@@ -21,6 +21,6 @@ spec:
   values:
     image:
       repository: registry.example.com/triage-operator
-      tag: 0.1.0
+      tag: 0.2.0
     database:
       existingSecret: triage-database

@@ -35,7 +35,7 @@ const SHORTEST_KEY: usize = 6;
 const CUT_OFF: &str = "the reply was cut off at the output cap: raise maxOutputTokens";
 
 /// The fields that a call asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Ask {
     Full,
     VerdictOnly,

@@ -64,6 +64,24 @@ pub struct Behaviour {
     /// Refuse calls that lack this API key with 401
     #[arg(long, value_name = "KEY")]
     pub api_key: Option<String>,
+    /// How long a job of the batch APIs takes
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    pub job_time: Duration,
+    /// Input tokens allowed in open jobs. OpenAI's route fails a job beyond it after creating it, and Anthropic's answers 429
+    #[arg(long)]
+    pub enqueued_tokens: Option<u64>,
+    /// Share of jobs that fail as a whole
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
+    pub job_failure_rate: f64,
+    /// Share of jobs that expire with half of their lines done
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
+    pub job_expiry_rate: f64,
+    /// Share of lines that get no result, and share that get theirs twice
+    #[arg(long, default_value_t = 0.0, value_parser = parse_share)]
+    pub line_fault_rate: f64,
+    /// How long an upload, a new job or a download waits for its reply, after it has taken effect
+    #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
+    pub job_reply_delay: Duration,
     /// Seed for latencies and faults
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -93,6 +111,12 @@ impl Default for Behaviour {
             filter: None,
             poison: None,
             api_key: None,
+            job_time: Duration::ZERO,
+            enqueued_tokens: None,
+            job_failure_rate: 0.0,
+            job_expiry_rate: 0.0,
+            line_fault_rate: 0.0,
+            job_reply_delay: Duration::ZERO,
             seed: 0,
             record: false,
         }

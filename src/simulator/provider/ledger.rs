@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::response::Response;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -57,6 +58,14 @@ pub struct Stats {
     pub input_tokens: u64,
     pub cached_tokens: u64,
     pub output_tokens: u64,
+    /// Jobs have a quota of their own, so their lines are in none of the figures above.
+    pub jobs: u64,
+    pub jobs_over_quota: u64,
+    pub lines_answered: u64,
+    pub uploads: u64,
+    pub downloads: u64,
+    /// Files, and Anthropic's jobs, that have not been deleted.
+    pub stored: u64,
 }
 
 /// What is to become of a call.
@@ -100,7 +109,9 @@ pub struct Ledger {
     pub behaviour: Behaviour,
     pub stats: Stats,
     pub calls: Vec<Call>,
-    dice: StdRng,
+    /// The lines of jobs, as `calls`.
+    pub lines: Vec<Call>,
+    pub dice: StdRng,
     cache: HashSet<String>,
     room: Option<Arc<Semaphore>>,
     window_start: Instant,
@@ -128,6 +139,7 @@ impl Ledger {
             cache: HashSet::new(),
             stats: Stats::default(),
             calls: Vec::new(),
+            lines: Vec::new(),
             window_start: Instant::now(),
             requests_used: 0,
             tokens_used: 0,
@@ -190,6 +202,40 @@ impl Ledger {
             tokens: self.allowance(self.behaviour.tokens, self.tokens_used, reset),
             record,
         }
+    }
+
+    /// Runs one line of a job, which only faults can keep from an answer.
+    pub fn run_line(&mut self, question: &Question) -> Response {
+        let is_filtered =
+            (self.behaviour.filter.as_ref()).is_some_and(|it| question.text.contains(it));
+        let fate = if is_filtered {
+            Fate::Filter
+        } else {
+            self.fault(question)
+        };
+        let admission = Admission {
+            fate,
+            latency: Duration::ZERO,
+            room: None,
+            requests: None,
+            tokens: None,
+            record: None,
+        };
+        let ((outcome, response), now) = (question.respond(&admission), Instant::now());
+        self.stats.lines_answered += u64::from(matches!(outcome, Outcome::Answered(_)));
+        if self.behaviour.record {
+            self.lines.push(Call {
+                started: now,
+                ended: Some(now),
+                work: Duration::ZERO,
+                outcome,
+                charged_tokens: question.usage()[0],
+                model: question.model.clone(),
+                markers: question.markers(),
+                caller: None,
+            });
+        }
+        response
     }
 
     pub fn finish(&mut self, admission: &Admission, outcome: Outcome) {

@@ -1,6 +1,8 @@
 //! A stand-in model provider with latency, limits and faults.
 
 mod behaviour;
+mod job_routes;
+mod jobs;
 mod judge;
 mod ledger;
 mod wire;
@@ -61,7 +63,8 @@ impl Simulator {
                 get(async |State(books): State<Books>| Json(books.open().stats)),
             )
             .route("/{*route}", post(answer))
-            .with_state(books.clone());
+            .with_state(books.clone())
+            .merge(job_routes::routes(books.clone()));
         let stop = CancellationToken::new();
         let server =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
@@ -90,6 +93,11 @@ impl Simulator {
     /// The calls that arrived while `record` was set, in order of arrival.
     pub fn calls(&self) -> Vec<Call> {
         self.books.open().calls.clone()
+    }
+
+    /// Likewise, the lines of jobs that were run.
+    pub fn lines(&self) -> Vec<Call> {
+        self.books.open().lines.clone()
     }
 
     pub fn stats(&self) -> Stats {

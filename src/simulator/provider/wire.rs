@@ -67,9 +67,6 @@ impl Question {
                 .map(|block| &block["text"]);
             text.extend(blocks.chain([content]).filter_map(Value::as_str));
         }
-        let key = ["authorization", "x-api-key", "api-key"]
-            .iter()
-            .find_map(|name| headers.get(*name)?.to_str().ok());
         let marked = Some(&body.system[0]).filter(|block| block["cache_control"].is_object());
         let cacheable = marked.and_then(|block| block["text"].as_str());
         let cacheable = cacheable.filter(|text| tokens(text) >= LEAST_CACHED_TOKENS);
@@ -78,7 +75,7 @@ impl Question {
             is_cached: false,
             route,
             model: body.model,
-            key: key.map(|key| key.trim_start_matches("Bearer ").to_owned()),
+            key: key_in(headers),
             text,
             output_cap: body.max_tokens.map(u64::from),
         })
@@ -216,6 +213,13 @@ impl Question {
         })
         .into_response()
     }
+}
+
+pub fn key_in(headers: &HeaderMap) -> Option<String> {
+    let key = ["authorization", "x-api-key", "api-key"]
+        .iter()
+        .find_map(|name| headers.get(*name)?.to_str().ok())?;
+    Some(key.trim_start_matches("Bearer ").into())
 }
 
 fn tokens(text: &str) -> u64 {

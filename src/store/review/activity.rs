@@ -20,7 +20,7 @@ impl Store {
                         FROM triage.calls WHERE ended_at > now() - interval '1 minute' GROUP BY 1, 2) recent
                  ON (recent.model, recent.queue) = (m.model, q.name)
              LEFT JOIN (SELECT model, queue, count(*) AS leases
-                        FROM triage.running WHERE lease_until > now() GROUP BY 1, 2) flying
+                        FROM triage.running WHERE (lease_until > now()) IS NOT FALSE GROUP BY 1, 2) flying
                  ON (flying.model, flying.queue) = (m.model, q.name)
              WHERE q.attended ORDER BY q.priority DESC, q.name",
         )

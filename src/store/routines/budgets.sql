@@ -34,7 +34,7 @@ RETURN triage.utc_start(CASE
 -- Whether a call may start. `booked` is what this claim has already reserved for the tenant. If the budget is spent,
 -- the tenant's due incidents are set apart, where they keep nobody waiting and call for no pods.
 CREATE FUNCTION triage.within_budget(
-    queue_name text, incident bigint, tenant_name text, tokens integer, booked bigint, at timestamptz
+    queue_name text, incident bigint, tenant_name text, tokens integer, booked bigint, for_job boolean, at timestamptz
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     -- Keeps the locks short. The next claim goes on.
@@ -49,7 +49,9 @@ BEGIN
     b := triage.budget_on(b, triage.utc_day(at));
     SELECT coalesce(sum(reserved_spending), 0) INTO reserved
     FROM triage.running WHERE lease_until > '-infinity' AND tenant = tenant_name;
-    IF triage.budget_resumes(b, tokens + booked + reserved) IS NULL
+    reserved := reserved + booked + (SELECT coalesce(sum(s.tokens), 0) FROM triage.job_spending s WHERE tenant = tenant_name);
+    -- A job keeps what it reserves for hours, so it leaves half of what is left to the tenant's live incidents.
+    IF triage.budget_resumes(b, tokens + reserved * (1 + for_job::integer)) IS NULL
         OR (SELECT severity FROM triage.incidents WHERE id = incident) >= b.exempt_from
     THEN
         RETURN true;

@@ -21,6 +21,12 @@ CREATE FUNCTION triage.lease_length(q triage.queues) RETURNS interval
 LANGUAGE sql IMMUTABLE
 RETURN q.item_timeout + least(interval '30 seconds', greatest(interval '2 seconds', q.item_timeout / 2));
 
+-- The queue's incidents that are in jobs. They count against its valve.
+CREATE FUNCTION triage.lines_of(queue_name text) RETURNS integer LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT count(incident_id) FROM triage.running WHERE queue = queue_name AND job_id IS NOT NULL);
+END $$;
+
 CREATE FUNCTION triage.measure_room(q triage.queues, m triage.models, ms triage.model_state, at timestamptz)
 RETURNS triage.room LANGUAGE plpgsql AS $$
 DECLARE
@@ -40,6 +46,9 @@ BEGIN
            max(r.started_at) FILTER (WHERE r.queue = q.name AND r.model = m.name),
            min(r.lease_until) FILTER (WHERE r.queue = q.name)
     INTO room FROM triage.running r WHERE r.lease_until > at;
+    IF cardinality(q.models) > 1 THEN
+        room.valve := room.valve - triage.lines_of(q.name);
+    END IF;
     RETURN room;
 END $$;
 
@@ -53,7 +62,7 @@ CREATE FUNCTION triage.find_work(
     takes_due boolean, has_fallback boolean, at timestamptz
 ) RETURNS triage.work LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT (q.attended AND m.attended AND q.paused_until <= at) THEN
+    IF m.deferred OR NOT (q.attended AND m.attended AND q.paused_until <= at) THEN
         RETURN 'none';
     ELSIF probe_at IS NOT NULL THEN
         RETURN CASE WHEN probe_at <= at AND NOT room.canary_in_flight THEN 'canary' ELSE 'none' END;
@@ -91,7 +100,7 @@ CREATE FUNCTION triage.most_input(
 DECLARE
     tokens integer := r.overhead_tokens + c.bytes / r.bytes_per_token;
 BEGIN
-    IF (r.budgets OR num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day) > 0) AND tokens < m.max_input_tokens THEN
+    IF (r.budgets OR num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day, r.token_room) > 0) AND tokens < m.max_input_tokens THEN
         tokens := tokens
             + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0) / r.bytes_per_token
             + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(c.incident_id))
@@ -141,7 +150,7 @@ BEGIN
             input := triage.most_input(q, m, ms, r, c);
             IF r.budgets THEN
                 IF NOT triage.within_budget(q.name, c.incident_id, c.tenant, input + m.max_output_tokens, (
-                    SELECT coalesce(sum(b.spending), 0) FROM unnest(bookings) b WHERE b.tenant = c.tenant), at)
+                    SELECT coalesce(sum(b.spending), 0) FROM unnest(bookings) b WHERE b.tenant = c.tenant), m.deferred, at)
                 THEN
                     skipped := skipped || c.tenant;
                     CONTINUE;
@@ -153,6 +162,10 @@ BEGIN
                 ms := triage.make_room(ms, m, tokens);
             END IF;
             blocked := triage.lack_of_quota(m, ms, input + m.max_output_tokens, at);
+            IF r.token_room IS NOT NULL THEN
+                r.token_room := r.token_room - input;
+                blocked := coalesce(blocked, CASE WHEN r.token_room < 0 THEN 'tokens'::triage.obstacle END);
+            END IF;
             EXIT WHEN blocked IS NOT NULL;
             starts := greatest(at, triage.next_start(ms));
             ms := triage.book_start(ms, m, starts, tokens, input + m.max_output_tokens);
@@ -193,10 +206,11 @@ BEGIN
     ), leased AS (
         INSERT INTO triage.running (incident_id, tenant, queue, model, worker, batch_id, start_number, started_at,
             lease_until, reserved_tokens, reserved_spending, load, bytes,
-            attempts, progress, conclusion, refused_by, throttles, turned_away_at)
+            job_id, attempts, progress, conclusion, refused_by, throttles, turned_away_at)
         SELECT incident_id, t.tenant, q.name, m.name, r.worker, CASE WHEN incident_id IS NOT NULL THEN r.batch END,
-               b.start_number, b.starts, b.starts + triage.lease_length(q), b.tokens, b.spending,
-               in_flight + b.ordinality, coalesce(t.bytes, 0),
+               b.start_number, b.starts, CASE WHEN r.job_id IS NULL THEN b.starts + triage.lease_length(q) END,
+               b.tokens, b.spending,
+               in_flight + b.ordinality, coalesce(t.bytes, 0), r.job_id,
                coalesce(t.attempts, 0), t.progress, t.conclusion, t.refused_by, coalesce(t.throttles, 0), t.turned_away_at
         FROM unnest(bookings) WITH ORDINALITY b LEFT JOIN taken t USING (incident_id)
         RETURNING *

@@ -10,12 +10,16 @@ BEGIN
     DELETE FROM triage.running WHERE tenant = erased AND lease_until < clock_timestamp();
     -- The lock waits for a review or a second triage, and keeps further ones out.
     ids := ARRAY(SELECT id FROM triage.incidents WHERE tenant = erased ORDER BY id FOR UPDATE);
-    IF EXISTS (SELECT FROM triage.running WHERE tenant = erased)
+    PERFORM FROM triage.running WHERE tenant = erased AND job_id IS NOT NULL ORDER BY lease FOR UPDATE;
+    IF EXISTS (SELECT FROM triage.running WHERE tenant = erased AND job_id IS NULL)
         OR EXISTS (SELECT FROM triage.waiting WHERE tenant = erased AND state <> 'parked')
     THEN
         RETURN NULL;
     END IF;
 
+    -- A job is not waited for. With its line gone, a result is never stored.
+    DELETE FROM triage.running WHERE tenant = erased;
+    DELETE FROM triage.job_spending WHERE tenant = erased;
     -- First, since that waits for whoever is storing their entities.
     DELETE FROM triage.unindexed WHERE incident_id = ANY (ids);
     DELETE FROM triage.entities WHERE incident_id = ANY (ids);

@@ -252,9 +252,13 @@ BEGIN
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     END IF;
     PERFORM set_config('synchronous_commit', 'off', true), set_config('lock_timeout', lock_timeout, true);
-    reply := triage.settle_and_claim(
-        jsonb_populate_record(NULL::triage.request, request),
-        ARRAY(SELECT report FROM jsonb_populate_recordset(NULL::triage.report, reports) report));
+    IF request ->> 'job_model' IS NOT NULL THEN
+        reply := triage.fill_job(jsonb_populate_record(NULL::triage.request, request));
+    ELSE
+        reply := triage.settle_and_claim(
+            jsonb_populate_record(NULL::triage.request, request),
+            ARRAY(SELECT report FROM jsonb_populate_recordset(NULL::triage.report, reports) report));
+    END IF;
     COMMIT;
     IF reports <> '[]' OR reply -> 'leases' <> '[]' THEN
         PERFORM setval('triage.flush', 1);

@@ -92,7 +92,7 @@ DECLARE
 BEGIN
     only_canaries_pass := false;
     FOREACH e IN ARRAY ended LOOP
-        CONTINUE WHEN (e.was).model <> h.model OR e.outcome IN ('released', 'lease_lost') OR e.crowded
+        CONTINUE WHEN (e.was).model <> h.model OR e.outcome IN ('released', 'lease_lost') OR e.crowded OR (e.was).job_id IS NOT NULL
             OR (e.outcome = 'throttled' AND NOT triage.is_shut_out(q, ms, e, at));
         IF e.outcome = 'answered' THEN
             proven_at := greatest(proven_at, (e.was).started_at);

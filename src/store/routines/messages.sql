@@ -55,6 +55,8 @@ CREATE TYPE triage.report AS (
     advertised_output bigint,
     -- It was throttled because the provider is short of capacity, and not for our quota.
     overloaded boolean,
+    -- It was a line of a job that has passed its deadline.
+    overdue boolean,
     -- True when the triage needs no further call.
     finished boolean,
     -- Null keeps what the lease came with.
@@ -90,8 +92,16 @@ CREATE TYPE triage.request AS (
     -- In place of the model's own, for an evaluation.
     max_input_tokens integer,
     max_output_tokens integer,
-    -- Set by the exchange itself: whether any tenant has a budget.
-    budgets boolean
+    -- To get lines for a job instead: its model, and the job unless it is to be a new one.
+    job_model text,
+    job_id bigint,
+    job_turn integer,
+    gather_seconds float8,
+    poll_seconds float8,
+    deadline_seconds float8,
+    -- Set by the exchange itself: whether any tenant has a budget, and how many more input tokens a job may have.
+    budgets boolean,
+    token_room bigint
 );
 
 CREATE TYPE triage.lease AS (

@@ -35,6 +35,17 @@ RETURN CASE
     ELSE 'await_proof'
 END;
 
+-- The same for a line of a job. The job's other lines have shown already whether the model works.
+CREATE FUNCTION triage.next_move_in_job(outcome triage.outcome, finished boolean, last_attempt boolean, has_other_model boolean)
+RETURNS triage.move LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN finished THEN 'decide'::triage.move
+    WHEN has_other_model THEN 'pass_on'
+    WHEN outcome IN ('answered', 'released', 'too_large', 'throttled', 'unavailable') THEN 'go_on'
+    WHEN outcome = 'refused' OR last_attempt THEN 'decide'
+    ELSE 'back_off'
+END;
+
 -- Keeps incidents that failed together from coming back together.
 CREATE FUNCTION triage.with_jitter(wait interval) RETURNS interval
 LANGUAGE plpgsql AS $$

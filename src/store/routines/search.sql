@@ -17,13 +17,13 @@ BEGIN
 END $$;
 
 -- The lock on each incident keeps words from outliving one that is being erased.
-CREATE FUNCTION triage.index_words(read bigint[], incidents bigint[], spelt text[]) RETURNS void LANGUAGE plpgsql
+CREATE FUNCTION triage.index_words(read bigint[], ids bigint[], spelt text[]) RETURNS void LANGUAGE plpgsql
 SET jit = off SET enable_seqscan = off AS $$
 BEGIN
     DELETE FROM triage.unworded WHERE id = ANY (read);
-    WITH kept AS MATERIALIZED (SELECT id, tenant FROM triage.incidents WHERE id = ANY (incidents) ORDER BY id FOR KEY SHARE)
+    WITH kept AS MATERIALIZED (SELECT id, tenant FROM triage.incidents WHERE id = ANY (ids) ORDER BY id FOR KEY SHARE)
     INSERT INTO triage.words
-    SELECT word, id, tenant FROM unnest(incidents, spelt) read_word (id, word) JOIN kept USING (id) ORDER BY 1, 2
+    SELECT word, id, tenant FROM unnest(ids, spelt) read_word (id, word) JOIN kept USING (id) ORDER BY 1, 2
     ON CONFLICT DO NOTHING;
 END $$;
 

@@ -51,21 +51,21 @@ BEGIN
     DELETE FROM triage.models WHERE name = model_ref;
     INSERT INTO triage.models (name, owner, spec, concurrency, requests_per_minute, tokens_per_minute, tokens_per_day,
                                max_input_tokens, max_output_tokens, counting, hold, held_until,
-                               input_price, cached_price, output_price)
+                               input_price, cached_price, output_price, deferred)
     VALUES (model_ref, writer, new_spec,
         (new_spec #> '{limits,concurrency}')::integer, (new_spec #> '{limits,requestsPerMinute}')::integer,
         (new_spec #> '{limits,tokensPerMinute}')::bigint, (new_spec #> '{limits,tokensPerDay}')::bigint,
         (new_spec -> 'maxInputTokens')::integer, output_cap, counts, was.hold, coalesce(was.held_until, '-infinity'),
         (new_spec #>> '{price,input}')::numeric,
         coalesce(new_spec #>> '{price,cachedInput}', new_spec #>> '{price,input}')::numeric,
-        (new_spec #>> '{price,output}')::numeric)
+        (new_spec #>> '{price,output}')::numeric, new_spec ? 'deferred')
     RETURNING * INTO m;
 
     SELECT * INTO ms FROM triage.state_of_model(model_ref);
     IF NOT FOUND THEN
         INSERT INTO triage.model_state (model) VALUES (model_ref);
-    ELSIF (was.spec -> 'baseUrl', was.spec -> 'model', was.spec -> 'limits')
-        IS DISTINCT FROM (new_spec -> 'baseUrl', new_spec -> 'model', new_spec -> 'limits')
+    ELSIF (was.spec -> 'baseUrl', was.spec -> 'model', was.spec -> 'limits', was.deferred)
+        IS DISTINCT FROM (new_spec -> 'baseUrl', new_spec -> 'model', new_spec -> 'limits', m.deferred)
     THEN
         -- What was learned was of another quota. What the minute and the day have spent still stands.
         DELETE FROM triage.model_state WHERE model = model_ref;

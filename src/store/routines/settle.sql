@@ -26,6 +26,10 @@ CREATE TYPE triage.ended AS (
     progress jsonb
 );
 
+CREATE FUNCTION triage.share_of_price_in_job() RETURNS numeric
+LANGUAGE sql IMMUTABLE
+RETURN 0.5;
+
 -- Deletes each reported lease that still stands, which is the fence, and stores its call.
 CREATE FUNCTION triage.end_leases(q triage.queues, request triage.request, reports triage.report[], at timestamptz)
 RETURNS triage.ended[] LANGUAGE plpgsql AS $$
@@ -50,16 +54,19 @@ BEGIN
                coalesce(charged_tokens, (was).reserved_tokens), coalesce(cached_tokens, 0),
                (SELECT ((input_tokens - cached_tokens) * m.input_price + cached_tokens * m.cached_price
                         + output_tokens * m.output_price) * 0.000001
+                       * CASE WHEN (was).job_id IS NULL THEN 1 ELSE triage.share_of_price_in_job() END
                 FROM unnest(priced) m WHERE m.name = (was).model)
         FROM deleted
     )
     SELECT array_agg((
         was, counts_as, error, coalesce(cause, counts_as::text), finished IS TRUE,
-        triage.next_move(
+        CASE WHEN (was).job_id IS NOT NULL
+        THEN triage.next_move_in_job(counts_as, finished, (was).attempts + 1 >= q.max_attempts, failed.next_model IS NOT NULL)
+        ELSE triage.next_move(
             outcome => counts_as, finished => finished, last_attempt => (was).attempts + 1 >= q.max_attempts,
             turned_away_before => (was).turned_away_at IS NOT NULL, has_other_model => failed.next_model IS NOT NULL,
             blameless => triage.is_model_out(q, failed.state) OR (was).started_at < (failed.state).recovered_at
-                         OR failed.crowded),
+                         OR failed.crowded) END,
         failed.next_model,
         outcome = 'throttled' AND triage.is_singled_out(was, failed.state),
         CASE outcome WHEN 'throttled' THEN triage.count_throttle(was, failed.state)
@@ -71,7 +78,7 @@ BEGIN
     )::triage.ended ORDER BY (was).start_number) INTO ended
     FROM deleted LEFT JOIN LATERAL (
         SELECT s AS state, outcome = 'timeout' AND triage.was_crowded(was, s) AS crowded,
-               CASE WHEN outcome = 'refused' THEN triage.untried_model(q, request, (was).refused_by || (was).model) END
+               CASE WHEN outcome = 'refused' OR overdue THEN triage.untried_model(q, request, (was).refused_by || (was).model) END
                AS next_model
         FROM triage.state_of_model((was).model) s WHERE outcome <> 'answered' OFFSET 0) failed ON true;
     RETURN coalesce(ended, '{}');
@@ -192,6 +199,7 @@ BEGIN
         CONTINUE WHEN was.model <> m.name;
         ms := triage.settle_tokens(
             ms, m, was.started_at, was.reserved_tokens, e.charged_tokens, was.reserved_spending, e.spent_tokens);
+        CONTINUE WHEN was.job_id IS NOT NULL;
         IF num_nonnulls(e.advertised_requests, e.advertised_tokens, ms.advertised_at, ms.advertised_requests_at) > 0 THEN
             ms := triage.learn_from_headers(
                 ms, at, e.advertised_requests, e.advertised_tokens, e.advertised_output, e.outcome = 'answered');

@@ -39,6 +39,7 @@ const ROUTINES: &[(&str, &str)] = routines![
     "exchange",
     "settings",
     "depth",
+    "jobs",
     "tenants",
     "feed",
     "outbox",

@@ -16,7 +16,7 @@ browserTest("single sign-on gives each person their groups' rights, and refuses 
   const identity = await startProvider(`${site}/auth/callback`);
   await writeFile(secret, "a-secret\n");
   const settings = JSON.stringify({ issuer: identity.issuer, clientId: "triage", groups: GROUPS });
-  const own = await Product.start(["--listen", address, "--public-url", site, "--sign-on", settings, "--client-secret-file", secret]);
+  const own = await Product.start(["--port", new URL(site).port, "--public-url", site, "--sign-on", settings, "--client-secret-file", secret]);
   // The provider's own pages ask for a font from elsewhere.
   await tab.route((url) => url.hostname !== "127.0.0.1", (route) => route.abort());
 

@@ -7,7 +7,7 @@ import Provider from "oidc-provider";
 
 export async function listening() {
   const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
   return { server, address: `127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}` };
 }
 

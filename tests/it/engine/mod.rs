@@ -8,6 +8,7 @@ mod failures;
 mod fallback;
 pub mod hand;
 mod history;
+mod jobs;
 mod manifests;
 mod pacing;
 mod parts;

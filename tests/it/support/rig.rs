@@ -9,7 +9,10 @@ use std::{
 use serde_json::json;
 use tokio::process::Command;
 use triage_operator::{
-    api::{Fallback, FallbackWhen, Limits, ModelRef, TriageModelSpec, TriageQueueSpec},
+    api::{
+        Deferred, Dialect, Fallback, FallbackWhen, Limits, ModelRef, Period, TriageModelSpec,
+        TriageQueueSpec,
+    },
     simulator::provider::{Behaviour, Simulator},
 };
 
@@ -57,6 +60,17 @@ impl Rig {
     pub async fn change_model(&mut self, change: impl FnOnce(&mut TriageModelSpec)) {
         change(&mut self.model);
         self.db.put_model("main", &self.model).await;
+    }
+
+    /// Makes `main` a deferred model that is quick to gather and to poll.
+    pub async fn defer(&mut self, api: Dialect) {
+        let deferred = Deferred {
+            gather: Period::millis(100),
+            poll: Period::millis(100),
+            deadline: Period::secs(600),
+        };
+        self.change_model(|model| (model.api, model.deferred) = (api, Some(deferred)))
+            .await;
     }
 
     /// Creates the queue, or changes it.

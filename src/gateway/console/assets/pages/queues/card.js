@@ -4,6 +4,7 @@ import { duration, moment, number, words } from "../../lib/format.js";
 import { may } from "../../lib/session.js";
 import { badge } from "../../ui/badges.js";
 import { bar, callout, muted, prose, stats } from "../../ui/parts.js";
+import { jobTable } from "./jobs.js";
 import { valveButtons } from "./valves.js";
 
 /** @param {PageContext} context @param {Queue} queue @param {Child} charts @param {boolean} isStale */
@@ -25,6 +26,7 @@ export function queueCard(context, queue, charts, isStale) {
       ["Time to drain", queue.growing ? "growing" : duration(draining ? queue.drain_seconds : null)],
     ]),
     !isStale && limit(queue),
+    jobTable(queue.jobs),
     charts);
 }
 

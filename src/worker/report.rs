@@ -1,0 +1,96 @@
+//! What the database is told of a call, whether it was made by itself or in a job.
+
+use super::charge;
+use crate::{
+    api::TriageModelSpec,
+    incident::Conclusion,
+    llm::{FailureKind, Reply},
+    store::{Outcome, Report},
+    triage::{Call, Progress},
+};
+
+pub struct Made<'a> {
+    pub lease: i64,
+    pub call: &'a Call,
+    pub outcome: Outcome,
+    pub reply: &'a Reply,
+    pub seconds: f64,
+}
+
+impl Made<'_> {
+    pub fn report(&self, spec: &TriageModelSpec, instructions_hash: &str) -> Report {
+        let Self {
+            call,
+            outcome,
+            reply,
+            ..
+        } = *self;
+        let (charged, spent) = charge::tokens(spec, &call.prompt, outcome, reply);
+        let usage = reply.usage.unwrap_or_default();
+        Report {
+            lease: self.lease,
+            outcome,
+            error: reply.failure().map(|failure| failure.message.clone()),
+            cause: reply.failure().map(|failure| failure.summary.clone()),
+            latency: Some(self.seconds),
+            purpose: Some(call.purpose.clone()),
+            alerts: call.alerts.clone(),
+            instructions_hash: Some(instructions_hash.into()),
+            prompt: Some(call.prompt.user.clone()),
+            reply: Some(reply.text.clone()),
+            input_tokens: usage.input_tokens,
+            cached_tokens: usage.cached_tokens,
+            output_tokens: usage.output_tokens,
+            charged_tokens: Some(charged),
+            spent_tokens: Some(spent),
+            retry_after: reply.failure().and_then(|failure| match failure.kind {
+                FailureKind::Throttled { retry_after } => Some(retry_after?.as_secs_f64()),
+                _ => None,
+            }),
+            advertised_requests: charge::advertised_requests(spec, outcome, reply),
+            advertised_tokens: reply.advertised.tokens_per_minute,
+            advertised_output: reply.advertised.output_per_minute,
+            overloaded: reply.overloaded,
+            ..Report::default()
+        }
+    }
+}
+
+/// `progress` has the call's reply in it already.
+pub fn with_progress(report: Report, progress: &Progress, prompt_version: &str) -> Report {
+    let finished = progress.is_finished();
+    let conclusion = Conclusion {
+        prompt_version: Some(prompt_version.into()),
+        ..progress.conclusion()
+    };
+    Report {
+        finished,
+        conclusion: Some(conclusion),
+        progress: (!finished).then(|| serde_json::json!(progress)),
+        ..report
+    }
+}
+
+pub fn no_call(lease: i64, outcome: Outcome, why: &str) -> Report {
+    Report {
+        lease,
+        outcome,
+        error: Some(why.into()),
+        cause: Some(why.into()),
+        charged_tokens: Some(0),
+        spent_tokens: Some(0),
+        ..Report::default()
+    }
+}
+
+pub fn outcome_of(reply: &Reply) -> Outcome {
+    match reply.failure().map(|failure| failure.kind) {
+        None => Outcome::Answered,
+        Some(FailureKind::Throttled { .. }) => Outcome::Throttled,
+        Some(FailureKind::Unavailable) => Outcome::Unavailable,
+        Some(FailureKind::TooLarge) => Outcome::TooLarge,
+        Some(FailureKind::Refused) => Outcome::Refused,
+        Some(FailureKind::Malformed) => Outcome::Malformed,
+        Some(FailureKind::Transient) => Outcome::Transient,
+    }
+}
