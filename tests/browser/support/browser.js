@@ -48,7 +48,7 @@ export async function colleague(path, body) {
 
 /** Waits until the list has these titles, in any order. @param {Tab} tab @param {string[]} titles */
 export function lists(tab, titles) {
-  return eventually(`the list is ${titles}`, async () => String((await tab.locator(".row-link").allInnerTexts()).sort()) === String(titles.toSorted()));
+  return eventually(`the list is ${titles}`, async () => String((await tab.locator(".row-link").allInnerTexts().catch(() => [])).sort()) === String(titles.toSorted()));
 }
 
 /** Opens a page's address and signs in through the form. @param {Tab} tab @param {string} path */
