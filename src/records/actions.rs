@@ -31,7 +31,7 @@ pub struct LoggedAction {
 pub struct Agreement {
     /// The rule of the incident's most severe alert. Empty in the total.
     pub rule: String,
-    /// The title of one such alert.
+    /// The title of one such alert, while one is kept.
     pub title: Option<String>,
     /// Incidents that the model decided and an analyst reviewed.
     pub reviewed: i64,

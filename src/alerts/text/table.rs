@@ -9,8 +9,8 @@ use super::cell_text;
 use crate::alerts::{MAX_ALERT_BYTES, frames::Frame, window::Window};
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
-/// The header is looked for in this many lines, past any title.
-const LINES_SAMPLED: usize = 12;
+/// The header is looked for in this many rows, past any title.
+const ROWS_SAMPLED: usize = 12;
 const BYTES_SAMPLED: usize = 256 << 10;
 /// Every row repeats the names.
 const LONGEST_NAME: usize = 200;
@@ -67,10 +67,9 @@ fn filled(row: &ByteRecord) -> usize {
 impl Layout {
     /// `None` unless the input begins like a table.
     pub fn find(window: &mut Window) -> Option<Self> {
-        let mut end = 0;
-        let mut has_text = false;
-        for _ in 0..LINES_SAMPLED {
-            let next = window.find(end, BYTES_SAMPLED, |byte| byte == b'\n');
+        let (mut end, mut rows, mut has_text, mut in_quotes) = (0, 0, false, false);
+        while rows < ROWS_SAMPLED && end < BYTES_SAMPLED && window.get(end).is_some() {
+            let next = window.find(end, BYTES_SAMPLED, |byte| matches!(byte, b'\n' | b'\r'));
             let line = window.bytes()[end..next].trim_ascii();
             // Decided on the first line, so that a pipe of other records is not kept waiting for more.
             let is_other =
@@ -79,6 +78,9 @@ impl Layout {
                 return None;
             }
             has_text |= !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//");
+            // A cell in quotes may have many lines.
+            in_quotes ^= line.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+            rows += usize::from(!line.is_empty() && !in_quotes);
             end = window.bytes().len().min(next + 1);
         }
         let layouts = SEPARATORS
@@ -91,7 +93,7 @@ impl Layout {
     fn with(sample: &[u8], separator: u8) -> Option<Self> {
         let mut reader = reader(sample, separator);
         let (mut rows, mut row) = (Vec::new(), ByteRecord::new());
-        while rows.len() < LINES_SAMPLED && reader.read_byte_record(&mut row).ok()? {
+        while rows.len() < ROWS_SAMPLED && reader.read_byte_record(&mut row).ok()? {
             rows.push((row.clone(), reader.position().byte() as usize));
         }
         rows.retain(|(row, _)| filled(row) > 0);

@@ -31,7 +31,6 @@ SET saw = (SELECT id FROM triage.verdict_log WHERE incident_id = v.incident_id A
 WHERE source = 'analyst';
 
 ALTER TABLE triage.agreement
-    ADD COLUMN title text,
     -- Reviews of a model's needs_review, and of incidents that no model judged.
     ADD COLUMN resolved integer NOT NULL DEFAULT 0,
     ADD COLUMN unjudged integer NOT NULL DEFAULT 0;
@@ -40,16 +39,16 @@ ALTER TABLE triage.agreement
 INSERT INTO triage.agreement AS total
 SELECT last.tenant, worst.rule, -count(*) FILTER (WHERE is_open),
        -count(*) FILTER (WHERE is_open AND last.verdict = 'needs_review'), 0,
-       -count(*) FILTER (WHERE is_open AND seen.simulated), min(worst.title),
+       -count(*) FILTER (WHERE is_open AND seen.simulated),
        count(*) FILTER (WHERE is_open), count(*) FILTER (WHERE seen.source = 'failure')
 FROM (SELECT DISTINCT ON (incident_id) incident_id, tenant, verdict,
              first_value(saw) OVER (PARTITION BY incident_id ORDER BY id) AS saw
       FROM triage.verdict_log WHERE source = 'analyst' ORDER BY incident_id, id DESC) last
 JOIN triage.verdict_log seen ON seen.id = last.saw,
 LATERAL (SELECT seen.source = 'model' AND seen.verdict = 'needs_review' AS is_open) kind,
-LATERAL (SELECT rule, title FROM triage.alerts WHERE incident_id = last.incident_id ORDER BY severity DESC, id LIMIT 1) worst
+LATERAL (SELECT rule FROM triage.alerts WHERE incident_id = last.incident_id ORDER BY severity DESC, id LIMIT 1) worst
 GROUP BY 1, 2
 ON CONFLICT ON CONSTRAINT agreement_pkey DO UPDATE
 SET reviewed = total.reviewed + excluded.reviewed, agreed = total.agreed + excluded.agreed,
-    simulated = total.simulated + excluded.simulated, title = excluded.title,
+    simulated = total.simulated + excluded.simulated,
     resolved = excluded.resolved, unjudged = excluded.unjudged;

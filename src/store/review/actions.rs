@@ -56,12 +56,15 @@ impl Store {
 
     pub async fn agreement(&self, tenant: Option<&str>) -> Result<AgreementByRule> {
         let query = sqlx::query_as(
-            "SELECT coalesce(rule, '') AS rule, min(title) FILTER (WHERE title <> rule) AS title,
+            "SELECT *, (SELECT nullif(title, rule) FROM triage.entities e JOIN triage.alerts USING (incident_id)
+                        WHERE (key, e.tenant, kind) = (lower(listed.rule), listed.tenant, 'rule') AND rule = listed.rule LIMIT 1) AS title
+             FROM (SELECT coalesce(rule, '') AS rule, min(tenant) AS tenant, grouping(a.rule) AS is_total,
                     coalesce(sum(reviewed), 0) AS reviewed, coalesce(sum(agreed), 0) AS agreed,
                     coalesce(sum(missed), 0) AS missed, coalesce(sum(simulated), 0) AS simulated,
                     coalesce(sum(resolved), 0) AS resolved, coalesce(sum(unjudged), 0) AS unjudged
              FROM triage.agreement a WHERE $1 IS NULL OR tenant = $1
-             GROUP BY ROLLUP (a.rule) ORDER BY grouping(a.rule) DESC, 5 DESC, 3 DESC, 1 LIMIT $2 + 1",
+             GROUP BY ROLLUP (a.rule) ORDER BY is_total DESC, missed DESC, reviewed DESC, 1 LIMIT $2 + 1) listed
+             ORDER BY is_total DESC, missed DESC, reviewed DESC, rule",
         );
         let mut rules: Vec<Agreement> = query
             .bind(tenant)

@@ -27,12 +27,12 @@ CREATE FUNCTION triage.count_agreement(incident bigint, weight integer) RETURNS 
 BEGIN ATOMIC
     INSERT INTO triage.agreement AS total
     SELECT tenant, worst.rule, scored, scored * is_agreed::integer, scored * is_missed::integer,
-           scored * is_simulated::integer, worst.title, weight * is_resolved::integer, weight * (NOT is_judged)::integer
+           scored * is_simulated::integer, weight * is_resolved::integer, weight * (NOT is_judged)::integer
     FROM triage.review_of(incident), LATERAL (SELECT weight * (is_judged AND NOT is_resolved)::integer AS scored) kind,
-         (SELECT rule, title FROM triage.alerts WHERE incident_id = incident ORDER BY severity DESC, id LIMIT 1) worst
+         (SELECT rule FROM triage.alerts WHERE incident_id = incident ORDER BY severity DESC, id LIMIT 1) worst
     ON CONFLICT ON CONSTRAINT agreement_pkey DO UPDATE
     SET reviewed = total.reviewed + excluded.reviewed, agreed = total.agreed + excluded.agreed,
-        missed = total.missed + excluded.missed, simulated = total.simulated + excluded.simulated, title = excluded.title,
+        missed = total.missed + excluded.missed, simulated = total.simulated + excluded.simulated,
         resolved = total.resolved + excluded.resolved, unjudged = total.unjudged + excluded.unjudged;
 END;
 

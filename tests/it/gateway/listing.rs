@@ -106,6 +106,6 @@ async fn a_bad_filter_is_named() {
     }
     assert_eq!(
         gateway.get("/v1/incidents?tenant=';--").await,
-        json!({"incidents": [], "next_cursor": null})
+        json!({"incidents": [], "next_cursor": null, "still_indexing": false})
     );
 }

@@ -84,7 +84,7 @@ async fn agreement_counts_each_incident_once_by_its_last_review() {
     let gateway = site.gateway().await;
     let ids = site.decided("acme", "benign", 4).await;
     site.db
-        .execute("UPDATE triage.alerts SET rule = '5710'")
+        .execute("UPDATE triage.alerts SET rule = '5710', title = 'Failed login'; INSERT INTO triage.unindexed SELECT id, 1 FROM triage.incidents")
         .await;
     for (index, verdict) in [
         (0, "benign"),
@@ -96,7 +96,7 @@ async fn agreement_counts_each_incident_once_by_its_last_review() {
     }
     assert_eq!(
         gateway.get("/v1/agreement").await["rules"],
-        json!([{"rule": "5710", "reviewed": 3, "agreed": 1, "missed": 1, "simulated": 3}])
+        json!([{"rule": "5710", "title": "Failed login", "reviewed": 3, "agreed": 1, "missed": 1, "simulated": 3, "resolved": 0, "unjudged": 0}])
     );
 }
 

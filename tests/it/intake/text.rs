@@ -56,6 +56,14 @@ fn a_row_of_the_wrong_width_is_rejected_alone() {
 }
 
 #[test]
+fn a_first_row_of_many_lines_is_still_a_row_whatever_ends_a_line() {
+    for end in ["\n", "\r\n", "\r"] {
+        let table = format!("note,rule,host{end}\"{{{}}}\",a,b{end}", end.repeat(40));
+        assert_eq!(payloads(table.as_bytes())[0]["host"], "b", "{end:?}");
+    }
+}
+
+#[test]
 fn a_workbook_gets_one_message() {
     let error = Reader::new(&b"PK\x03\x04\x14\0\n\n\n"[..], ReadOptions::default())
         .err()

@@ -1,3 +1,4 @@
+import { messageOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, words } from "../lib/format.js";
 import { empty, exactText, heading, loaded, muted, pager, panel, prose, tenantFilter, time } from "../ui/parts.js";
@@ -25,7 +26,7 @@ export function intakePage(context) {
 function unreadTable(unread) {
   return table(unread, (row) => JSON.stringify([row.tenant, row.source, row.format, row.field]), [
     { title: "Field", cell: ({ field }) => words(field) },
-    { title: "What to do", kind: "main", cell: ({ message }) => prose(message) },
+    { title: "What to do", kind: "main", cell: ({ message }) => prose(messageOf(message)) },
     { title: "Tenant", kind: "name", cell: ({ tenant }) => tenant },
     { title: "Source", kind: "name", cell: ({ source }) => source },
     { title: "Alerts", kind: "number", cell: ({ alerts }) => number(alerts) },

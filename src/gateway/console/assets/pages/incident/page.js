@@ -26,7 +26,7 @@ export function incidentPage(context) {
       h("div", { class: "incident" },
         h("div", { class: "stack" }, verdictPanels(incident)),
         review(incident),
-        h("div", { class: "stack" }, timelinePanel(related, incident), evidence(incident), callsPanel(incident.attempts))),
+        h("div", { class: "stack" }, evidence(incident), timelinePanel(related, incident), callsPanel(incident.attempts))),
     ]),
   ];
 }
