@@ -19,6 +19,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -61,6 +62,15 @@ impl Simulator {
             .route(
                 "/stats",
                 get(async |State(books): State<Books>| Json(books.open().stats)),
+            )
+            // Gateways ask before they pass a call on.
+            .route(
+                "/v1/models",
+                get(async || {
+                    Json(
+                        json!({"object": "list", "data": [{"id": "simulator", "object": "model"}]}),
+                    )
+                }),
             )
             .route("/{*route}", post(answer))
             .with_state(books.clone())
