@@ -28,8 +28,8 @@ pub struct Job {
     pub state: JobState,
     pub opened_at: DateTime<Utc>,
     pub age_seconds: f64,
-    /// Negative until its deadline.
-    pub overdue_seconds: f64,
+    /// How often it has been taken since its deadline.
+    pub late_looks: i32,
     pub poll_seconds: f64,
     hold_seconds: f64,
     pub lines: i32,
@@ -80,7 +80,7 @@ pub enum JobEnd {
 macro_rules! job_columns {
     () => {
         "*, state::text AS state_name, triage.seconds(now() - opened_at) AS age_seconds,
-         triage.seconds(now() - deadline) AS overdue_seconds, triage.seconds(poll) AS poll_seconds,
+         triage.seconds(poll) AS poll_seconds,
          triage.seconds(triage.job_hold(poll)) AS hold_seconds"
     };
 }
@@ -113,7 +113,8 @@ impl Store {
     /// The queue's job that has waited longest for a look, if one is due.
     pub async fn take_job(&self, queue: &str) -> Result<Option<Job>> {
         let query = sqlx::query_as(concat!(
-            "UPDATE triage.jobs SET turn = turn + 1, look_at = now() + triage.job_hold(poll)
+            "UPDATE triage.jobs SET turn = turn + 1, look_at = now() + triage.job_hold(poll),
+                                    late_looks = late_looks + (deadline <= now())::integer
              WHERE id = (SELECT id FROM triage.jobs WHERE queue = $1 AND look_at <= now()
                          ORDER BY look_at LIMIT 1 FOR UPDATE SKIP LOCKED)
              RETURNING ",

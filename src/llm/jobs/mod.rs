@@ -30,7 +30,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the provider has no such job, file or route (HTTP 404)")]
+    #[error("the provider has no such job, file or route")]
     NotFound,
     /// OpenAI says so of a file that it has only just been given.
     #[error("the provider cannot find the job's file yet")]
@@ -180,7 +180,13 @@ impl Provider {
             {
                 Error::FileNotReady
             }
-            _ if status == StatusCode::NOT_FOUND => Error::NotFound,
+            _ if matches!(
+                status,
+                StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+            ) =>
+            {
+                Error::NotFound
+            }
             // Anthropic counts requests, and says only that there are too many.
             _ if status == StatusCode::TOO_MANY_REQUESTS && !self.has_files() => {
                 Error::TooManyTokens(None)
@@ -349,7 +355,7 @@ impl Provider {
         })??))
     }
 
-    /// A file, or at Anthropic a job. One that is gone already is no error.
+    /// A file, or at Anthropic a job. It is no error if that is gone, or the server has no way to delete it.
     pub async fn delete(&self, id: &str) -> Result<()> {
         let request = self.request(
             Method::DELETE,

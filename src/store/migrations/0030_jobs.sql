@@ -22,6 +22,8 @@ CREATE TABLE triage.jobs (
     -- Each worker that takes the job raises the turn, and has it to itself until look_at.
     turn integer NOT NULL DEFAULT 0,
     look_at timestamptz NOT NULL,
+    -- Looks since its deadline. Time with no worker must not count as waiting for it to end.
+    late_looks integer NOT NULL DEFAULT 0,
     lines integer NOT NULL DEFAULT 0,
     done integer NOT NULL DEFAULT 0,
     -- Input, as estimated.

@@ -12,7 +12,8 @@ RETURN least((m.spec #> '{limits,enqueuedTokens}')::bigint, CASE WHEN ms.learned
 
 CREATE FUNCTION triage.enqueued(model_name text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT coalesce(sum(tokens), 0) FROM triage.jobs WHERE id > 0 AND model = model_name AND state <> 'collected');
+    RETURN (SELECT coalesce(sum(tokens), 0) FROM triage.jobs
+            WHERE id > 0 AND model = model_name AND state <> 'collected' AND deadline > now());
 END $$;
 
 -- What the queue has for a job now. A new job waits until the oldest incident has gathered, or the valve would be full.
@@ -24,9 +25,11 @@ DECLARE
     work triage.work;
     waiting record;
 BEGIN
-    -- One is made at a time, so that a job which was lost on its way can be told from the others.
+    -- One is made at a time, so that a job which was lost on its way can be told from the others. One that
+    -- nobody looks after, as when its queue was deleted, keeps no other waiting.
     IF NOT (m.deferred AND q.attended AND m.attended AND q.paused_until <= at AND triage.is_current(r.routines))
-        OR is_new AND (ms.next_job_at > at OR EXISTS (SELECT FROM triage.jobs WHERE id > 0 AND model = m.name AND state < 'open'))
+        OR is_new AND (ms.next_job_at > at OR EXISTS (
+            SELECT FROM triage.jobs WHERE id > 0 AND model = m.name AND state < 'open' AND look_at > at - triage.job_hold(poll)))
     THEN
         RETURN 'none';
     ELSIF ms.stop_reason IS NOT NULL THEN

@@ -23,7 +23,7 @@ const RARE_LOOK: Duration = Duration::from_secs(60);
 const SHORTEST_LOOK: Duration = Duration::from_millis(10);
 const LONGEST_LOOK: Duration = Duration::from_secs(5);
 /// A job that has not ended this many polls after its deadline loses its lines. Cancelling may take ten minutes.
-const POLLS_OF_GRACE: f64 = 30.0;
+const POLLS_OF_GRACE: i32 = 30;
 /// By then the provider has deleted its files anyway.
 const FORGET_AFTER_SECONDS: f64 = 30.0 * 86_400.0;
 
@@ -163,7 +163,7 @@ impl Turn {
     }
 
     fn is_overdue(&self) -> bool {
-        self.job.overdue_seconds >= 0.0
+        self.job.late_looks > 0
     }
 
     /// The next step of a job that was opened earlier.
@@ -177,8 +177,7 @@ impl Turn {
             JobState::Open => self.poll().await,
             JobState::Collected => self.clean_up().await,
         };
-        let is_hopeless = self.job.overdue_seconds > POLLS_OF_GRACE * self.job.poll_seconds;
-        if is_hopeless && self.job.state != JobState::Collected {
+        if self.job.late_looks > POLLS_OF_GRACE && self.job.state != JobState::Collected {
             self.end(JobEnd::GivenUp, "its job did not end after its deadline")
                 .await?;
         }

@@ -300,3 +300,25 @@ async fn a_job_reserves_about_half_of_a_tenants_budget() {
         .await;
     assert!((45_000..55_000).contains(&reserved), "{reserved}");
 }
+
+#[tokio::test]
+async fn a_worker_that_comes_back_days_late_still_keeps_the_finished_lines() {
+    let rig = rig(Dialect::OpenAI, slow(), 50).await;
+    rig.db.enqueue("default", "a", 10).await;
+    let worker = rig.workers("default", 1, 4).remove(0);
+    until_open(&rig).await;
+    worker.terminate().await;
+    rig.db
+        .execute("UPDATE triage.jobs SET deadline = now() - interval '3 days'")
+        .await;
+    rig.provider.set(with(|_| {}));
+    let _workers = rig.workers("default", 1, 4);
+    until_done(&rig).await;
+    assert_eq!(
+        (
+            rig.db.count(BY_MODEL).await,
+            rig.provider.stats().lines_answered
+        ),
+        (10, 10)
+    );
+}
