@@ -27,6 +27,9 @@ help: ## List these targets
 tools-%:
 	@scripts/tools "$(TOOLS)" $*
 
+tests/browser/node_modules: tests/browser/package-lock.json
+	npm --prefix tests/browser ci --no-audit
+
 run: tools-run ## Triage example alerts. MODEL=FILE uses a real model; KEEP=1 leaves the console running
 	cargo build --locked --bin triage
 	@MODEL="$(MODEL)" KEEP="$(KEEP)" scripts/demo "$(CARGO_TARGET_DIR)/debug/triage"
@@ -43,12 +46,11 @@ test-rules: tools-chart ## Test the alert rules (needs promtool, which conda-for
 test-pooler: tools-run ## Test behind PgBouncer (needs pgbouncer, which conda-forge lacks)
 	cargo test --locked --test pooler
 
-test-browser: tools-run ## Test the console in Chromium (needs Node.js and Chromium)
+test-browser: tools-run tests/browser/node_modules ## Test the console in Chromium (needs Node.js and Chromium)
 	cargo build --locked --bin triage
-	npm --prefix tests/browser ci
 	TRIAGE_BIN="$(abspath $(CARGO_TARGET_DIR))/debug/triage" npm --prefix tests/browser test
 
-lint: tools-lint ## Run every formatter check, linter and type checker (needs Node.js)
+lint: tools-lint tests/browser/node_modules ## Run every formatter check, linter and type checker (needs Node.js)
 	scripts/lint "$(TOOLS)"
 
 # Naming a bench selects the same dependency features as `make bench`, so nothing is compiled twice.
@@ -58,8 +60,7 @@ ifdef PREBUILT
 endif
 	scripts/image $(IMAGE) $(ARCHIVE) $(PREBUILT)
 
-e2e: tools-e2e ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image (needs Node.js and Chromium)
-	npm --prefix tests/browser ci
+e2e: tools-e2e tests/browser/node_modules ## Test on the cluster CONTEXT=NAME, after `make image`. LOAD=COMMAND loads the image (needs Node.js and Chromium)
 	CONTEXT="$(CONTEXT)" LOAD="$(LOAD)" IMAGE="$(IMAGE)" ARCHIVE="$(ARCHIVE)" tests/e2e/run $(ARGS)
 
 old-release: ## Build the last release's image, for e2e-upgrade

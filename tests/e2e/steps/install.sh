@@ -15,7 +15,7 @@ the_chart_installs_and_a_missing_database_heals() {
   ready default
   rolled_out triage-operator "$(role operator)"
   rolled_out triage-gateway "$(role gateway)"
-  check is '0 0 0' kubectl get pods --selector app.kubernetes.io/name=triage-operator \
+  check is '0 0 0 0' kubectl get pods --selector app.kubernetes.io/name=triage-operator \
     -o jsonpath='{.items[*].status.containerStatuses[0].restartCount}'
   start_prometheus
 }
