@@ -40,6 +40,15 @@ has_data() {
 
 dashboard_and_rules_match_a_real_scrape() {
   local query monitoring=charts/triage-operator/monitoring
+  # Only a model with a daily cap, and a tenant in trouble, have those metrics.
+  kubectl patch triagemodel/main --type merge --patch '{"spec": {"limits": {"tokensPerDay": 1000000000}}}'
+  kubectl apply -f - <<YAML
+apiVersion: triagequeue.dev/v1alpha1
+kind: TriageTenant
+metadata: {name: troubled}
+spec: {budget: {tokensPerDay: 1}, expectAlertsWithin: 1s}
+YAML
+  enqueue troubled 1
   {
     jq -r --arg namespace "$namespace" '.panels[].targets[].expr
       | gsub("[$]namespace"; $namespace) | gsub("[$]queue"; ".*") | gsub("[$]__rate_interval"; "1m")' "$monitoring/dashboard.json"
@@ -49,6 +58,8 @@ dashboard_and_rules_match_a_real_scrape() {
   check at_least 20 grep -c . "$work/queries"
   while read -r query; do eventually has_data "$query"; done <"$work/queries"
   note "$(grep -c . "$work/queries") queries have data"
+  kubectl delete triagetenant/troubled
+  decided troubled 1
   kill "${background[@]}"
   background=()
 }
