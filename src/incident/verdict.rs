@@ -79,6 +79,7 @@ pub enum Source {
 }
 
 /// What to record if a triage ends now. With no verdict, that is a failure.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     pub verdict: Option<Verdict>,

@@ -80,7 +80,8 @@ impl Store {
                     CASE WHEN place = 1 THEN (SELECT note FROM triage.tenants WHERE name = tenant) END AS note,
                     CASE WHEN place = 1 THEN EXISTS (SELECT FROM triage.unindexed WHERE incident_id = wanted OFFSET 0) END
                         AS is_unindexed,
-                    CASE WHEN place = 1 THEN triage.may_have_history(wanted) END AS may_have_history,
+                    CASE WHEN place = 1 THEN wanted = ANY ((SELECT triage.may_have_history($1))::bigint[]) END
+                        AS may_have_history,
                     CASE WHEN before >= $2 THEN '' WHEN bytes <= $3 THEN payload ELSE left(payload, $3) END AS payload
              FROM unnest($1::bigint[]) wanted, LATERAL (
                  SELECT *, row_number() OVER ranked AS place, sum(least(bytes, $3)) OVER ranked - least(bytes, $3) AS before

@@ -52,6 +52,7 @@ pub enum Obstacle {
     Priority,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub lease: i64,

@@ -9,7 +9,7 @@ use tokio::{
         oneshot, watch,
     },
     task::JoinSet,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +28,7 @@ use crate::{
 
 /// A worker that looked in vain lets others answer new work for this long, so one incident does not wake every pod.
 const STAND_BACK: Duration = Duration::from_millis(100);
+const LONGEST_GATHERING: Duration = Duration::from_millis(20);
 /// How long a worker that is shutting down keeps trying to report to a database that is away.
 const LAST_REPORT: Duration = Duration::from_secs(60);
 
@@ -41,6 +42,8 @@ pub struct BatchLoop {
     /// Leases being worked on or waiting to be reported.
     known: HashSet<i64>,
     finished: Vec<Report>,
+    /// How long the last exchange took.
+    exchange_took: Duration,
     look_at: Instant,
     /// When a hint of new work is next acted on; `None` while it could not help.
     heed_work_at: Option<Instant>,
@@ -63,6 +66,7 @@ impl BatchLoop {
             calls: JoinSet::new(),
             known: HashSet::new(),
             finished: Vec::new(),
+            exchange_took: Duration::ZERO,
             look_at: Instant::now(),
             heed_work_at: None,
             resting: false,
@@ -75,9 +79,7 @@ impl BatchLoop {
     pub async fn run(mut self, mut wakes: broadcast::Receiver<Wake>, shutdown: CancellationToken) {
         loop {
             let draining = shutdown.is_cancelled();
-            while let Some(done) = self.calls.try_join_next() {
-                self.finished.extend(done);
-            }
+            self.gather().await;
             let given_up =
                 (self.trouble.as_ref()).is_some_and(|it| it.since.elapsed() > LAST_REPORT);
             if draining && self.calls.is_empty() && (self.finished.is_empty() || given_up) {
@@ -109,6 +111,24 @@ impl BatchLoop {
                 () = sleep_until(self.look_at), if can_look => {}
                 () = shutdown.cancelled(), if !draining => {}
                 wake = wakes.recv(), if !wakes.is_closed() => self.hear(wake),
+            }
+        }
+    }
+
+    /// Takes the reports of finished calls. A model that answers faster than the database is about to finish the
+    /// other calls too, and reporting them together saves a turn at the lock.
+    async fn gather(&mut self) {
+        while let Some(done) = self.calls.try_join_next() {
+            self.finished.extend(done);
+        }
+        let is_quick = |report: &Report| {
+            report.outcome == Outcome::Answered
+                && report.latency < Some(self.exchange_took.as_secs_f64())
+        };
+        if !self.finished.is_empty() && self.finished.iter().all(is_quick) {
+            let until = Instant::now() + self.exchange_took.min(LONGEST_GATHERING);
+            while let Ok(Some(done)) = timeout_at(until, self.calls.join_next()).await {
+                self.finished.extend(done);
             }
         }
     }
@@ -165,6 +185,7 @@ impl BatchLoop {
         let sent = Instant::now();
         let reply = self.send(&self.finished, batch, want).await?;
         let received = Instant::now();
+        self.exchange_took = received - sent;
         for report in self.finished.drain(..) {
             self.known.remove(&report.lease);
         }

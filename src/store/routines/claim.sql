@@ -52,6 +52,12 @@ BEGIN
     RETURN room;
 END $$;
 
+-- The room that is left once calls have started, which is cheaper than measuring it again.
+CREATE FUNCTION triage.take_room(room triage.room, q triage.queues, calls integer, canary boolean, first timestamptz, last timestamptz)
+RETURNS triage.room LANGUAGE sql STABLE
+RETURN (room.valve - calls, room.declared - calls, room.learned - calls, room.in_flight + calls, room.canary_in_flight OR canary,
+        greatest(room.last_start, last), least(room.first_expiry, first + triage.lease_length(q)))::triage.room;
+
 CREATE FUNCTION triage.model_room(room triage.room) RETURNS integer
 LANGUAGE sql IMMUTABLE
 RETURN least(room.declared, room.learned, 1000000);
@@ -103,7 +109,7 @@ BEGIN
     IF (r.budgets OR num_nonnulls(triage.token_limit(ms, m), m.tokens_per_day, r.token_room) > 0) AND tokens < m.max_input_tokens THEN
         tokens := tokens
             + coalesce((SELECT octet_length(note) FROM triage.tenants WHERE name = c.tenant), 0) / r.bytes_per_token
-            + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(c.incident_id))
+            + CASE WHEN r.history_tokens > 0 AND (triage.is_evaluation(q) OR triage.may_have_history(ARRAY[c.incident_id]) <> '{}')
                    THEN r.history_tokens ELSE 0 END;
     END IF;
     RETURN least(m.max_input_tokens, tokens);
@@ -288,7 +294,8 @@ BEGIN
         leases := triage.start_leases(q, m, r, booked.bookings, room.in_flight, at);
         r.want := asked - started;
         ms.passed_over := triage.count_passed_over(ms, started, (booked.bookings[1]).tokens, passes_lower, passed_tokens);
-        room := triage.measure_room(q, m, ms, at);
+        room := triage.take_room(
+            room, q, started, work = 'canary', (booked.bookings[1]).starts, (booked.bookings[started]).starts);
         work := triage.find_work(q, qs, m, probe_at, room, takes_due, has_fallback, at);
     END IF;
     IF blocked IS NULL AND work <> 'none' AND started = n AND n < asked THEN

@@ -1,15 +1,17 @@
 -- Other incidents of the same tenant, found by entity or rule. Every lookup reads a few rows from one place in an
 -- index, so the cost does not grow with the record.
 
--- Whether an incident's entities are not known yet, or some other incident has one of them.
-CREATE FUNCTION triage.may_have_history(incident bigint) RETURNS boolean
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+-- Those of the incidents whose entities are not known yet, or that share one with another incident.
+CREATE FUNCTION triage.may_have_history(incidents bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM triage.unindexed WHERE incident_id = incident) OR EXISTS (
-        SELECT FROM triage.entities own, LATERAL (
-            SELECT FROM triage.entities e
-            WHERE (e.key, e.tenant, e.kind) = (own.key, own.tenant, own.kind) AND e.incident_id <> incident LIMIT 1) other
-        WHERE own.incident_id = incident AND own.kind <> 'rule');
+    RETURN ARRAY(
+        SELECT incident FROM unnest(incidents) incident
+        WHERE EXISTS (SELECT FROM triage.unindexed WHERE incident_id = incident OFFSET 0) OR EXISTS (
+            SELECT FROM triage.entities own, LATERAL (
+                SELECT FROM triage.entities e
+                WHERE (e.key, e.tenant, e.kind) = (own.key, own.tenant, own.kind) AND e.incident_id <> incident LIMIT 1) other
+            WHERE own.incident_id = incident AND own.kind <> 'rule' OFFSET 0));
 END $$;
 
 -- An incident as it stood at a time: an Earlier in the Rust code.
