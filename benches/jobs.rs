@@ -115,7 +115,7 @@ async fn beside_live(server: &Server) -> Vec<Row> {
         Row::judged(
             "5,956 incidents through jobs",
             format!(
-                "{} jobs, {} calls on the live quota, {share:.2} of the cost",
+                "jobs: {}, calls on the live quota: {}, {share:.2} of the cost",
                 stats.jobs,
                 stats.calls - sent
             ),

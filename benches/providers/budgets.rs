@@ -22,7 +22,7 @@ pub async fn run(server: &Server) -> Row {
         .await;
     rig.flood("default", TENANTS, 150 * TENANTS).await;
     // The simulator counts about this many tokens for each of these calls.
-    let budget = 100 * 420;
+    let budget = 100 * 250;
     for tenant in 0..TENANTS {
         rig.db
             .declare(
@@ -39,10 +39,15 @@ pub async fn run(server: &Server) -> Row {
     .await;
     let [least, most] =
         [spent[0], spent[TENANTS as usize - 1]].map(|it| 100.0 * it as f64 / f64::from(budget));
+    let call: i64 = (rig.db)
+        .scalar("SELECT avg(input_tokens + output_tokens)::bigint FROM triage.calls")
+        .await;
     let busy = used(&rig.provider.calls(), AT_ONCE, at(6.0), at(100.0));
     Row::judged(
         "40 tenants, each with a budget of 100 calls",
-        format!("each spent {least:.1}% to {most:.1}% of it; the model was {busy:.1}% busy"),
+        format!(
+            "each spent {least:.1}% to {most:.1}% of {budget} tokens, in calls of {call}; the model was {busy:.1}% busy"
+        ),
         "90% to 100%, ≥ 95%",
         least >= 90.0 && most <= 100.0 && busy >= 95.0,
     )

@@ -26,7 +26,8 @@ use crate::{
     store::{self, Error, Exchange, Exchanged, Outcome, Report, Wake, WakeReason},
 };
 
-/// A worker that looked in vain lets others answer new work for this long, so one incident does not wake every pod.
+/// A worker that followed a hint of work in vain leaves the next to others for this long, so one incident does not
+/// wake every pod.
 const STAND_BACK: Duration = Duration::from_millis(100);
 const LONGEST_GATHERING: Duration = Duration::from_millis(20);
 /// How long a worker that is shutting down keeps trying to report to a database that is away.
@@ -47,6 +48,8 @@ pub struct BatchLoop {
     look_at: Instant,
     /// When a hint of new work is next acted on; `None` while it could not help.
     heed_work_at: Option<Instant>,
+    /// Such a hint has come since the last exchange.
+    hinted: bool,
     /// Sleeping between `Barrier` batches.
     resting: bool,
     /// The database has asked for another exchange at once.
@@ -69,6 +72,7 @@ impl BatchLoop {
             exchange_took: Duration::ZERO,
             look_at: Instant::now(),
             heed_work_at: None,
+            hinted: false,
             resting: false,
             again: false,
             trouble: None,
@@ -149,6 +153,7 @@ impl BatchLoop {
             Ok(wake) => wake.reason,
             Err(_) => WakeReason::Room,
         };
+        self.hinted |= matches!(reason, WakeReason::Work);
         let look_at = match reason {
             WakeReason::Settings => Some(Instant::now()),
             _ if self.resting => None,
@@ -277,9 +282,10 @@ impl BatchLoop {
             && self.calls.is_empty()
             && (self.batch.pass_barrier(&queue.batch, now) || nothing_due);
         self.look_at = now + if self.resting { polling } else { hint };
+        let hinted = std::mem::take(&mut self.hinted);
         self.heed_work_at = match reply.blocked {
             Some(_) => None,
-            None if reply.leases.is_empty() => Some(now + STAND_BACK),
+            None if hinted && reply.leases.is_empty() => Some(now + STAND_BACK),
             None => Some(now),
         };
     }

@@ -33,20 +33,22 @@ impl Store {
             None => "",
         };
         let columns = verdict_columns!();
-        // Each OFFSET keeps the planner from starting at the incidents, of which most may have no verdict yet.
+        // The OFFSETs make the planner start at the verdicts, sort them, and look up only as many as fill the page.
         sqlx::query_as(AssertSqlSafe(format!(
             "SELECT {columns} FROM (
-                 SELECT v.* FROM triage.verdict_log v {found}
-                 WHERE v.incident_id < $1 AND ($2 IS NULL OR v.tenant = $2) AND ($4 IS NULL OR v.verdict = $4)
-                   AND ($6 IS NULL OR v.decided_at >= $6) AND ($7 IS NULL OR v.decided_at < $7)
-                   AND ($9 IS NULL OR v.model_ref = $9) AND ($10 IS NULL OR v.model_version = $10)
-                   AND ($11 IS NULL OR v.prompt_version = $11) AND ($13 IS NULL OR $13 = (v.source = 'analyst'))
-                   AND EXISTS (SELECT FROM triage.current_verdicts WHERE id = v.id OFFSET 0)
+                 SELECT * FROM (
+                     SELECT v.* FROM triage.verdict_log v {found}
+                     WHERE v.incident_id < $1 AND ($2 IS NULL OR v.tenant = $2) AND ($4 IS NULL OR v.verdict = $4)
+                       AND ($6 IS NULL OR v.decided_at >= $6) AND ($7 IS NULL OR v.decided_at < $7)
+                       AND ($9 IS NULL OR v.model_ref = $9) AND ($10 IS NULL OR v.model_version = $10)
+                       AND ($11 IS NULL OR v.prompt_version = $11) AND ($13 IS NULL OR $13 = (v.source = 'analyst'))
+                     ORDER BY v.incident_id DESC OFFSET 0) v
+                 WHERE EXISTS (SELECT FROM triage.current_verdicts WHERE id = v.id OFFSET 0)
                    AND ($14 IS NULL OR $14 = EXISTS (SELECT FROM triage.review_of(v.incident_id) WHERE is_missed OFFSET 0))
                    AND ($3 IS NULL AND $5 IS NULL OR EXISTS (
                        SELECT FROM triage.incidents
                        WHERE id = v.incident_id AND queue = coalesce($3, queue) AND severity = coalesce($5, severity) OFFSET 0))
-                 ORDER BY v.incident_id DESC LIMIT $8) v,
+                 LIMIT $8) v,
              LATERAL (SELECT * FROM triage.incident_facts WHERE id = v.incident_id OFFSET 0) i
              ORDER BY v.incident_id DESC"
         )))
