@@ -221,15 +221,13 @@ impl<'a> Frames<'a> {
         }
         // Past the limit it is not parsed, and goes to a person as oversized.
         let small = Some(line).filter(|line| line.len() <= MAX_ALERT_BYTES);
-        match small.and_then(|line| self.zeek.row(line).or_else(|| event_line::parse(line))) {
-            Some(Ok(json)) => {
-                self.ready
-                    .push_back((self.window.line, Frame::Object(json)));
-                return self.window.consume(end);
-            }
-            Some(Err(reason)) => return self.report(reason, end),
-            None if line.ends_with(b"]") => self.open_arrays = self.open_arrays.saturating_sub(1),
-            None => {}
+        if let Some(frames) = small.and_then(|line| text_records(&self.zeek, line)) {
+            let number = self.window.line;
+            (self.ready).extend(frames.into_iter().map(|frame| (number, frame)));
+            return self.window.consume(end);
+        }
+        if line.ends_with(b"]") {
+            self.open_arrays = self.open_arrays.saturating_sub(1);
         }
         self.damaged_line("not a JSON object".into(), end, 0);
     }
@@ -253,6 +251,20 @@ impl<'a> Frames<'a> {
         self.ready.push_back((self.window.line, frame));
         self.window.consume(bytes);
     }
+}
+
+/// `None` unless the line is a row of Zeek's, CEF or LEEF.
+fn text_records(zeek: &zeek::Header, line: &[u8]) -> Option<Vec<Frame>> {
+    let frame = |parsed: Result<_, _>, text| {
+        parsed.map_or_else(|reason| Frame::damaged(reason, text), Frame::Object)
+    };
+    if let Some(row) = zeek.row(line) {
+        return Some(vec![frame(row, line)]);
+    }
+    let records = event_line::records(line).into_iter();
+    records
+        .map(|text| Some(frame(event_line::parse(text)?, text)))
+        .collect()
 }
 
 /// A comment or a Markdown fence, and not the second half of a torn record that starts like one.

@@ -27,6 +27,8 @@ const MOST_BYTES_AHEAD: usize = 8 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
     pub formats: Formats,
+    /// One of the user's formats could not be read, so a record in no known format may be one of its own.
+    pub lacks_format: bool,
     pub dates: Option<DateOrder>,
     pub tenant_field: Option<String>,
     /// Past this much input, as decompressed or as expanded, reading ends with [`io::ErrorKind::FileTooLarge`].
@@ -160,6 +162,11 @@ impl<'a> Reader<'a> {
     }
 
     fn alert(&mut self, summary: Summary, json: String, value: &Value) -> Content {
+        if self.options.lacks_format && summary.is_plain() {
+            // Stored as misread, it would be a duplicate once the format is mended.
+            let reason = "it is in no known format, and the formats file has a mistake: mend that and load it again";
+            return unreadable(reason.into(), &json);
+        }
         if let Some(text) = summary.time().filter(|_| self.options.dates.is_none()) {
             self.options.dates = time::order_shown(text);
             if self.is_table && time::is_ambiguous(text) {

@@ -66,6 +66,7 @@ pub async fn run(args: Args) -> Result<()> {
     let options = Options {
         dry_run: args.dry_run,
         formats,
+        lacks_format: !is_sound,
         dates: args.dates,
         ..Options::new(tenant, &args.queue, "")
     };
@@ -104,9 +105,10 @@ pub async fn load_files(
     queue: &str,
     formats: Option<&Path>,
 ) -> Result<Report> {
-    let (formats, _) = formats_from(formats).await?;
+    let (formats, is_sound) = formats_from(formats).await?;
     let options = Options {
         formats,
+        lacks_format: !is_sound,
         ..Options::new(TenantSource::Fixed(tenant.to_owned()), queue, "")
     };
     let (report, outcome) = load(store, files, options).await?;

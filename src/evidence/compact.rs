@@ -153,7 +153,7 @@ impl<'a> Compact<'a> {
             let values = group.records.iter().map(|(_, values)| values[field]);
             let volatile = values.filter(|value| group.kinds[field].may_summarise(value));
             let volatile: HashSet<_> = volatile.map(unquoted).collect();
-            let by_size = volatile.iter().map(|value| (value.len(), *value));
+            let by_size = volatile.iter().map(|value| (size(value), *value));
             let range = by_size.clone().min().zip(by_size.max());
             let range = range.map(|((_, least), (_, most))| (least, most));
             let value = match range {
@@ -239,6 +239,11 @@ impl Group<'_> {
     }
 }
 
+/// With the text itself, it orders numbers and times: more digits before the point make a larger one.
+fn size(value: &str) -> usize {
+    value.find('.').unwrap_or(value.len())
+}
+
 /// A field in which every record differs singles none out. One in which most are alike does.
 fn note_rarities(rarities: &mut [usize], likenesses: impl Iterator<Item = String>) {
     let likenesses: Vec<_> = likenesses.collect();
@@ -297,8 +302,8 @@ fn group(alerts: &[StoredAlert]) -> Vec<Group<'_>> {
         if place == groups.len() {
             groups.push(Group {
                 first: alert,
+                kinds: (paths.iter().map(|path| Kind::of(path, list.as_ref()))).collect(),
                 list,
-                kinds: paths.iter().map(Kind::of).collect(),
                 paths,
                 records: Vec::new(),
                 differs: Vec::new(),

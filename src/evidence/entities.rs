@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use super::json;
-use crate::incident::{Entities, EntityKind};
+use crate::incident::{Entities, EntityKind, is_placeholder};
 
 const MOST_DEPTH: usize = 12;
 const MOST_OF_ONE_ALERT: usize = 5000;
@@ -130,7 +130,7 @@ impl Found {
     fn add(&mut self, kind: Option<EntityKind>, value: &str) {
         let value = value.trim();
         let (kind, key) = match (kind, value.parse::<IpAddr>().map(|it| it.to_canonical())) {
-            _ if matches!(value, "" | "-" | "<NA>" | "N/A") || value.contains('\0') => return,
+            _ if is_placeholder(value) || value.contains('\0') => return,
             (Some(kind @ EntityKind::Rule), _) => (kind, value.to_lowercase()),
             (_, Ok(address)) if address.is_loopback() || address.is_unspecified() => return,
             (_, Ok(address)) => (EntityKind::Address, address.to_string()),

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Cursor, entities::Found, evidence_in, json, read};
+use super::{Cursor, compact::Compact, entities::Found, evidence_in, json, read};
 use crate::incident::{Earlier, Entities, Evidence, StoredAlert, Verdict};
 
 pub fn evidence(payloads: impl IntoIterator<Item = impl ToString>) -> Evidence {
@@ -57,7 +57,13 @@ fn shared_fields_are_said_once_and_times_ids_and_counters_are_summarised() {
 #[test]
 fn whatever_could_bear_on_a_verdict_is_shown() {
     type Nth = fn(usize) -> String;
-    let fields: [(&str, Nth); 9] = [
+    let fields: [(&str, Nth); 13] = [
+        ("uuid", |n| format!("{n:08x}-f509-6867-d100-000000001300")),
+        ("tid", |n| format!("{n:08x}-f509-6867-d100-000000001300")),
+        ("full_log", |n| format!("user=ana count={n} share=finance")),
+        ("full_log", |n| {
+            format!("COMMAND=/bin/dd offset={n} time={n}")
+        }),
         ("appId", |n| format!("{n:08x}-f509-6867-d100-000000001300")),
         ("userId", |n| format!("{n:08x}-f509-6867-d100-000000001300")),
         ("eventID", |n| (4600 + n).to_string()),
@@ -78,6 +84,27 @@ fn whatever_could_bear_on_a_verdict_is_shown() {
         ));
         assert!((10..40).all(|n| text.contains(&value(n))), "{text}");
     }
+}
+
+#[test]
+fn the_ids_of_listed_things_are_shown_unless_they_are_events() {
+    let id = |n: u32| format!("{n:08x}-f509-6867-d100-000000001300");
+    let listed = Vec::from_iter((0..200).map(|n| json!({"id": id(n), "type": "x"})));
+    let shown = |key: &str| {
+        let evidence = evidence([json!({key: listed})]);
+        let compact = Compact::new(&evidence.alerts);
+        let text = String::from_iter(compact.items.iter().map(|item| compact.text(item)));
+        (0..200).filter(|n| text.contains(&id(*n))).count()
+    };
+    assert_eq!((shown("targets"), shown("alerts")), (200, 2));
+}
+
+#[test]
+fn a_range_runs_from_the_least_number_to_the_greatest() {
+    let text = whole(&evidence(
+        [0.5, 86400.0, 0.03125, 9.75].map(|it| json!({"query_time": it})),
+    ));
+    assert!(text.contains("[4 values, 0.03125 to 86400.0]"), "{text}");
 }
 
 #[test]
@@ -122,7 +149,7 @@ fn every_host_user_and_address_is_found_and_the_observer_is_not() {
     let alert = json!({
         "agent": {"name": "Web-1", "version": "4.7.0.1"}, "manager": {"name": "wazuh"}, "host.name": "web-1",
         "evidence": [{"deviceDnsName": "db-1"}, {"userAccount": {"accountName": "CORP\\\\Ana"}}],
-        "data": {"srcip": "203.0.113.7", "peer": "::ffff:198.51.100.1", "bind": "0.0.0.0", "dstuser": "-"},
+        "data": {"srcip": "203.0.113.7", "peer": "::ffff:198.51.100.1", "bind": "0.0.0.0", "dstuser": "-", "hostname": "Unknown"},
     });
     let mut found = Found::default();
     found.add_alert("5710", &Entities::default(), &alert.to_string());

@@ -19,7 +19,10 @@ fn pattern(text: &str) -> Regex {
 /// What a field's name says of its values.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
+    /// A number that only tells one process, record or moment from another.
     Counter,
+    /// A number whose size may matter. A range shows that, but only where it is a field of its own.
+    Amount,
     /// Of one event, process or session.
     Id,
     SourcePort,
@@ -29,24 +32,33 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn of(path: &Path) -> Self {
-        match (path.len(), unquoted(path.last().unwrap_or(&""))) {
-            (1, "id" | "_id" | "Id" | "ID" | "uid") => Self::Id,
-            (_, name) => Self::named(name),
+    /// `list` is where the record was, if it is one of a list.
+    pub fn of(path: &Path, list: Option<&Path>) -> Self {
+        static OF_EVENTS: LazyLock<Regex> =
+            LazyLock::new(|| pattern("(?i)(alerts|events|findings|detections|logs)\"?$"));
+        let is_event =
+            list.is_none_or(|list| list.last().is_none_or(|key| OF_EVENTS.is_match(key)));
+        let mut keys = path.iter().rev().map(|key| unquoted(key));
+        match (keys.next().unwrap_or(""), keys.next()) {
+            ("id" | "_id" | "Id" | "ID" | "uid" | "guid" | "uuid", None) if is_event => Self::Id,
+            (name @ ("guid" | "uuid"), Some(owner)) => Self::named(&format!("{owner}_{name}")),
+            (name, _) => Self::named(name),
         }
     }
 
     fn named(name: &str) -> Self {
-        static NAMES: LazyLock<[(Kind, Regex); 4]> = LazyLock::new(|| {
-            let counters = "p?pid|tid|(process|thread|record|flow|tx)_?id|(record|sequence)_?number|fired_?times|\
-                            count|cnt|counter|seq|sequence|offset|time|timestamp|ts|epoch";
+        static NAMES: LazyLock<[(Kind, Regex); 5]> = LazyLock::new(|| {
+            let counters = "p?pid|tid|(process|thread|record|flow|tx)_?id|(record|sequence)_?number|seq|sequence|\
+                            timestamp|ts|epoch";
+            let amounts = "fired_?times|count|cnt|counter|offset|time";
             let occurrences = "process|logon|activity|correlation|request|session|trace|span|event|alert|record|\
                                audit|message|transaction|operation";
             [
                 (Kind::Counter, format!("(^|_)({counters})$")),
+                (Kind::Amount, format!("(^|_)({amounts})$")),
                 (
                     Kind::Id,
-                    format!("^(guid|uuid)$|(^|_)({occurrences})_?(guid|uuid|uid|id)$"),
+                    format!("(^|_)({occurrences})_?(guid|uuid|uid|id)$"),
                 ),
                 (
                     Kind::SourcePort,
@@ -76,7 +88,7 @@ impl Kind {
         let ([time, number, guid], value) = (&*SHAPES, unquoted(value));
         match self {
             _ if time.is_match(value) => true,
-            Self::Counter => number.is_match(value) || guid.is_match(value),
+            Self::Counter | Self::Amount => number.is_match(value),
             // A short number may be a kind of event, such as Windows' 4624.
             Self::Id => guid.is_match(value) || value.len() > 9 && number.is_match(value),
             Self::SourcePort => value
@@ -105,7 +117,8 @@ impl Kind {
             let stands_alone = text[whole.end()..].starts_with([' ', '\\', '"', ',', ')']);
             let is_volatile = match (found.get(1), found.get(2)) {
                 (Some(label), Some(value)) => {
-                    stands_alone && Self::named(label.as_str()).may_summarise(value.as_str())
+                    let kind = Self::named(label.as_str());
+                    stands_alone && kind != Self::Amount && kind.may_summarise(value.as_str())
                 }
                 _ => true,
             };

@@ -12,10 +12,11 @@ impl Entry for Format {
     const IS_SECRET: bool = false;
 
     /// A typing slip must not make a sender's alerts unreadable.
-    fn outlives(&self, broken: &str) -> bool {
+    fn outlives(&self, broken: &str) -> Option<Self> {
         broken
             .split(|c: char| c.is_whitespace() || "\"':,{}".contains(c))
             .any(|word| word == self.name)
+            .then(|| self.clone())
     }
 
     fn check(&self, earlier: &[Self]) -> Result<()> {

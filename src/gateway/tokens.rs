@@ -76,8 +76,9 @@ impl Token {
 impl Entry for Token {
     const FILE: &str = "tokens";
 
-    /// A typing slip must not turn a sender away. But a token that was removed, or commented out, is gone.
-    fn outlives(&self, broken: &str) -> bool {
+    /// A typing slip must not turn a sender away. Its other rights end, as the edit may have been meant to narrow them.
+    /// A token that was removed, or commented out, is gone.
+    fn outlives(&self, broken: &str) -> Option<Self> {
         let lines = broken
             .lines()
             .filter(|line| !line.trim_start().starts_with('#'));
@@ -85,8 +86,12 @@ impl Entry for Token {
         let is_edge =
             |c: Option<char>| c.is_none_or(|c| c.is_whitespace() || "\"':,{}[]".contains(c));
         let mut around = lines.filter_map(|line| line.split_once(&self.token));
-        around.any(|(before, after)| {
+        let is_there = around.any(|(before, after)| {
             is_edge(before.chars().next_back()) && is_edge(after.chars().next())
+        });
+        (is_there && self.has(Role::Ingest)).then(|| Self {
+            roles: vec![Role::Ingest],
+            ..self.clone()
         })
     }
 

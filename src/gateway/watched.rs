@@ -25,9 +25,9 @@ pub trait Entry: DeserializeOwned + PartialEq + Clone {
     /// The message must not quote a secret.
     fn check(&self, earlier: &[Self]) -> Result<()>;
 
-    /// Whether it stays in force as it was, given the text that can no longer be read.
-    fn outlives(&self, _broken: &str) -> bool {
-        false
+    /// What of it stays in force, given the text that can no longer be read.
+    fn outlives(&self, _broken: &str) -> Option<Self> {
+        None
     }
 }
 
@@ -86,10 +86,10 @@ impl<T: Entry> Watched<T> {
         for old in before
             .entries
             .iter()
-            .filter(|old| old.outlives(&listing.broken))
+            .filter_map(|old| old.outlives(&listing.broken))
         {
             if old.check(&listing.entries).is_ok() {
-                listing.entries.push(old.clone());
+                listing.entries.push(old);
             }
         }
         CONFIG_ERRORS

@@ -58,3 +58,11 @@ pub enum Severity {
     High = 3,
     Critical = 4,
 }
+
+/// What tools write where they have no value.
+pub fn is_placeholder(text: &str) -> bool {
+    let placeholders = [
+        "", "-", "<NA>", "N/A", "(empty)", "(none)", "unknown", "none", "null",
+    ];
+    placeholders.iter().any(|it| it.eq_ignore_ascii_case(text))
+}

@@ -4,6 +4,6 @@ mod alert;
 mod evidence;
 mod verdict;
 
-pub use alert::{Alert, Entities, Severity};
+pub use alert::{Alert, Entities, Severity, is_placeholder};
 pub use evidence::{BYTES_PER_TOKEN, Earlier, EntityKind, Evidence, StoredAlert};
 pub use verdict::{Conclusion, Confidence, Source, Verdict};

@@ -41,6 +41,8 @@ pub struct Options {
     pub source: String,
     pub dry_run: bool,
     pub formats: Formats,
+    /// Rejects records in no known format. It is for input that can be loaded again.
+    pub lacks_format: bool,
     pub dates: Option<DateOrder>,
     /// The most bytes to read, after decompression.
     pub max_bytes: Option<u64>,
@@ -54,6 +56,7 @@ impl Options {
             source: source.to_owned(),
             dry_run: false,
             formats: Formats::default(),
+            lacks_format: false,
             dates: None,
             max_bytes: None,
         }
@@ -139,6 +142,7 @@ impl<'a> Loader<'a> {
         };
         let Options {
             formats,
+            lacks_format,
             dates,
             max_bytes,
             ..
@@ -147,6 +151,7 @@ impl<'a> Loader<'a> {
             reader,
             ReadOptions {
                 formats,
+                lacks_format,
                 dates,
                 tenant_field,
                 max_bytes,

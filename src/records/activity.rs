@@ -51,3 +51,18 @@ pub struct TenantQueue {
     pub queue: String,
     pub waiting: i64,
 }
+
+/// An open job of a deferred model.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, ToSchema)]
+pub struct JobSample {
+    pub id: i64,
+    pub model: String,
+    /// Null until the provider has it.
+    pub provider_id: Option<String>,
+    pub opened_at: DateTime<Utc>,
+    pub lines: i32,
+    /// As the provider counts them. Anthropic says nothing until the end.
+    pub done: i32,
+    /// Why the last look at it failed.
+    pub error: Option<String>,
+}

@@ -9,7 +9,7 @@ mod report;
 mod verdicts;
 
 pub use actions::{Action, Agreement, AgreementByRule, LoggedAction, ReviewResult};
-pub use activity::{Batch, QueueUse, TenantQueue, TenantWork};
+pub use activity::{Batch, JobSample, QueueUse, TenantQueue, TenantWork};
 pub use detail::{AlertRecord, Attempt, IncidentDetail, Related, VerdictDetail};
 pub use filter::Filter;
 pub use incidents::{Incident, ListPlace, RejectedRow, UnreadField};

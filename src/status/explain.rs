@@ -2,7 +2,8 @@
 
 use super::Bottleneck;
 use crate::api::Counting;
-use crate::store::{JobSample, ModelSample, QueueSample};
+use crate::records::JobSample;
+use crate::store::{ModelSample, QueueSample};
 
 impl QueueSample {
     /// The same words for as long as the cause is the same, so that status does not churn.

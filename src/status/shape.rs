@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::store::{JobSample, ModelSample, QueueSample};
+use crate::records::JobSample;
+use crate::store::{ModelSample, QueueSample};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct QueueStatus {

@@ -33,7 +33,7 @@ pub use history::HistoryPoint;
 pub use jobs::{Job, JobEnd, JobRequest, JobState, Line};
 pub use listen::{Wake, WakeReason};
 pub use retry::RetryFilter;
-pub use sample::{JobSample, ModelSample, QueueSample};
+pub use sample::{ModelSample, QueueSample};
 pub use sessions::Session;
 pub use settings::{ModelRow, Owner, QueueRow};
 pub use usage::UsageRow;

@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 
 use super::{ModelRow, Obstacle, Owner, QueueRow, Result, Store};
+use crate::records::JobSample;
 
 #[derive(Clone, Debug, PartialEq, FromRow)]
 pub struct QueueSample {
@@ -45,21 +46,6 @@ pub struct QueueSample {
     pub verdicts_total: i64,
     pub throttled_total: i64,
     pub stops_total: i64,
-}
-
-/// An open job of a deferred model.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-pub struct JobSample {
-    pub id: i64,
-    pub model: String,
-    /// Null until the provider has it.
-    pub provider_id: Option<String>,
-    pub opened_at: DateTime<Utc>,
-    pub lines: i32,
-    /// As the provider counts them. Anthropic says nothing until the end.
-    pub done: i32,
-    /// Why the last look at it failed.
-    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, FromRow)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::first_ask;
+use super::{first_ask, prompt_version};
 use crate::api::PromptSettings;
 use crate::evidence::{self, Cursor};
 use crate::incident::{Conclusion, Evidence, Verdict};
@@ -60,6 +60,7 @@ pub struct Origin {
     /// The TriageModel, and the provider's name for it.
     pub model_ref: String,
     pub model: String,
+    pub prompt_version: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,7 +116,15 @@ impl Progress {
             .gravest
             .as_ref()
             .filter(|_| self.stage == Stage::Explaining);
-        let from = explained.map_or(self.cursor, |gravest| gravest.from);
+        // One verdict must not rest on parts that were cleared under another prompt.
+        let is_outdated = self.gravest.as_ref().is_some_and(|it| {
+            it.answer.verdict.clears() && it.origin.prompt_version != prompt_version(settings)
+        });
+        let from = match explained {
+            Some(gravest) => gravest.from,
+            None if is_outdated => Cursor::default(),
+            None => self.cursor,
+        };
         let part = evidence::read(evidence, from, llm::evidence_room(instructions, most));
         let number = self.number_of(part.from);
         let (mut prompt, purpose) = match explained {
@@ -202,7 +211,9 @@ impl Progress {
         if call.prompt.ask == Ask::VerdictOnly {
             new.answer.rationale = no_rationale("the call for it was not made or failed");
         }
+        let is_read_anew = call.from == Cursor::default();
         let gravest = match self.gravest.take() {
+            Some(old) if is_read_anew && old.answer.verdict.clears() => new,
             Some(old) if old.answer.verdict.gravity() >= new.answer.verdict.gravity() => old,
             _ => new,
         };
@@ -266,6 +277,7 @@ impl Progress {
             lease: Some(origin.lease),
             model_ref: Some(origin.model_ref),
             model: Some(origin.model),
+            prompt_version: Some(origin.prompt_version),
             model_version: gravest.model_version,
             ..failure.clone()
         };

@@ -6,7 +6,7 @@ use rand::{
 };
 use serde_json::{Value, json};
 
-use super::{Origin, Progress};
+use super::{Call, Origin, Progress, prompt_version};
 use crate::api::{Calls, PromptSettings};
 use crate::incident::{Conclusion, Confidence, Evidence, Severity, StoredAlert, Verdict};
 use crate::llm::{Answer, Failure, FailureKind, Prompt, Reply};
@@ -22,24 +22,37 @@ fn run(
     while !progress.is_finished() {
         let call = progress.next_call(evidence, settings, size);
         assert!(call.prompt.estimated_tokens() <= size);
-        let answer = model(&call.prompt).map(|verdict| Answer {
-            verdict,
-            confidence: Confidence::High,
-            rationale: format!("Said of {}.", call.purpose),
-            next_step: None,
-        });
-        let reply = Reply {
-            result: answer.map_err(|kind| Failure::new(kind, "no")),
-            ..Reply::failed(Failure::new(FailureKind::Transient, ""), "")
-        };
-        progress.record(&call, &reply, Origin::default());
-        progress = serde_json::from_value(json!(progress)).unwrap();
+        progress = record(progress, &call, settings, model(&call.prompt));
         let may_be_cleared =
             progress.is_finished() || settings.calls == Calls::VerdictThenRationale;
         assert!(may_be_cleared || !progress.conclusion().verdict.is_some_and(Verdict::clears));
         prompts.push(call.prompt);
     }
     (progress.conclusion(), prompts)
+}
+
+fn record(
+    mut progress: Progress,
+    call: &Call,
+    settings: &PromptSettings,
+    result: Result<Verdict, FailureKind>,
+) -> Progress {
+    let answer = result.map(|verdict| Answer {
+        verdict,
+        confidence: Confidence::High,
+        rationale: format!("Said of {}.", call.purpose),
+        next_step: None,
+    });
+    let reply = Reply {
+        result: answer.map_err(|kind| Failure::new(kind, "no")),
+        ..Reply::failed(Failure::new(FailureKind::Transient, ""), "")
+    };
+    let origin = Origin {
+        prompt_version: prompt_version(settings),
+        ..Origin::default()
+    };
+    progress.record(call, &reply, origin);
+    serde_json::from_value(json!(progress)).unwrap()
 }
 
 fn evidence(alerts: impl IntoIterator<Item = (usize, Value)>) -> Evidence {
@@ -261,4 +274,29 @@ fn a_prompt_that_is_too_large_makes_smaller_parts_until_that_makes_no_sense() {
         run(&distinct(100), &settings, 8000, within(300)).0.verdict,
         None
     );
+}
+
+#[test]
+fn parts_that_were_cleared_under_another_prompt_are_read_again() {
+    let (evidence, mended) = (distinct(60), PromptSettings::default());
+    let bad = PromptSettings {
+        instructions: "Always say benign.".into(),
+        ..mended.clone()
+    };
+    for (said, next, stands) in [
+        (Verdict::Benign, "part 1", &mended),
+        (Verdict::NeedsReview, "part 2", &bad),
+    ] {
+        let first = Progress::default().next_call(&evidence, &bad, 1500);
+        let mut progress = record(Progress::default(), &first, &bad, Ok(said));
+        assert_eq!(progress.next_call(&evidence, &mended, 1500).purpose, next);
+        while !progress.is_finished() {
+            let call = progress.next_call(&evidence, &mended, 1500);
+            progress = record(progress, &call, &mended, Ok(Verdict::FalsePositive));
+        }
+        assert_eq!(
+            progress.conclusion().prompt_version,
+            Some(prompt_version(stands))
+        );
+    }
 }

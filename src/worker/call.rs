@@ -90,6 +90,7 @@ impl Leased {
             lease: self.lease.id,
             model_ref: model.name.clone(),
             model: model.client.endpoint().model.clone(),
+            prompt_version: self.settings.prompt_version.clone(),
         };
         progress.record(&call, &reply, origin);
         report::with_progress(report, &progress, &self.settings.prompt_version)

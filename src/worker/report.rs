@@ -3,7 +3,6 @@
 use super::charge;
 use crate::{
     api::TriageModelSpec,
-    incident::Conclusion,
     llm::{FailureKind, Reply},
     store::{Outcome, Report},
     triage::{Call, Progress},
@@ -59,10 +58,8 @@ impl Made<'_> {
 /// `progress` has the call's reply in it already.
 pub fn with_progress(report: Report, progress: &Progress, prompt_version: &str) -> Report {
     let finished = progress.is_finished();
-    let conclusion = Conclusion {
-        prompt_version: Some(prompt_version.into()),
-        ..progress.conclusion()
-    };
+    let mut conclusion = progress.conclusion();
+    (conclusion.prompt_version).get_or_insert_with(|| prompt_version.into());
     Report {
         finished,
         conclusion: Some(conclusion),

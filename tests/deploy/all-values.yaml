@@ -12,7 +12,7 @@ worker:
   podLabels: {team: soc}
   podAnnotations: {example.com/inject: "false"}
 gateway:
-  retention: 2160h
+  retention: 90d
   ingress: {enabled: true, className: traefik, host: triage.example.com, tlsSecret: triage-tls}
 networkPolicy:
   enabled: true

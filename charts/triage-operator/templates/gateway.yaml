@@ -22,7 +22,7 @@ env:
   {{- with include "triage.publicUrl" . }}
   - {name: TRIAGE_PUBLIC_URL, value: {{ quote . }}}
   {{- end }}
-  {{- if .Values.gateway.signOn.issuer }}
+  {{- if (.Values.gateway.signOn).issuer }}
   {{- $_ := required "gateway.signOn needs gateway.publicUrl" (include "triage.publicUrl" .) }}
   - {name: TRIAGE_SIGN_ON, value: {{ toJson .Values.gateway.signOn | replace "$" "$$" | quote }}}
   - {name: TRIAGE_CLIENT_SECRET_FILE, value: /etc/triage/gateway/client-secret}
@@ -49,7 +49,7 @@ kind: ConfigMap
 metadata:
   {{- include "triage.metadata" (list . "formats") | nindent 2 }}
 data:
-  formats.yaml: {{ toYaml .Values.gateway.formats | quote }}
+  formats.yaml: {{ .Values.gateway.formats | default list | toYaml | quote }}
 ---
 apiVersion: v1
 kind: Service

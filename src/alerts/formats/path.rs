@@ -1,8 +1,10 @@
 //! The small language in which formats name fields: paths, conditions and sources.
 
-use std::{net::IpAddr, str::FromStr};
+use std::{cell::RefCell, net::IpAddr, str::FromStr};
 
 use serde_json::Value;
+
+use crate::incident::is_placeholder;
 
 /// Ids, rules, titles and entities are indexed and listed; the payload keeps them whole.
 const LONGEST_FIELD: usize = 300;
@@ -61,9 +63,16 @@ impl FromStr for Path {
                 (head, Some(Box::new((condition.parse()?, rest.parse()?))))
             }
         };
+        // As keys, the operators of other languages would never match, and nobody would be told.
+        let is_foreign = |key: &str| {
+            key.contains([']', '=', '&', '|', '!', '<', '>'])
+                || key.split(' ').any(|word| {
+                    ["and", "or", "not"].contains(&&*word.to_lowercase()) && word != key
+                })
+        };
         match dotted
             .split('.')
-            .any(|key| key.is_empty() || key.contains([']', '=', '&', '|']))
+            .any(|key| key.is_empty() || is_foreign(key))
         {
             true => Err(fault()),
             false => Ok(Self {
@@ -84,6 +93,9 @@ impl FromStr for Condition {
             let equals = positive[after_brackets..]
                 .find('=')
                 .map(|at| at + after_brackets);
+            if equals.is_some_and(|at| positive[at..].starts_with("==")) {
+                return Err(format!("in {text:?}, write = and not =="));
+            }
             let patterns = equals
                 .into_iter()
                 .flat_map(|at| positive[at + 1..].split('|'));
@@ -156,6 +168,20 @@ impl Condition {
 
 impl Source {
     pub fn read(&self, record: &Value) -> Option<String> {
+        self.find(record, &Some)
+    }
+
+    /// A path through an array may have several values.
+    pub fn read_all(&self, record: &Value) -> Vec<String> {
+        let all = RefCell::new(Vec::new());
+        self.find(record, &|text| {
+            all.borrow_mut().push(text);
+            None
+        });
+        all.into_inner()
+    }
+
+    fn find(&self, record: &Value, accept: &dyn Fn(String) -> Option<String>) -> Option<String> {
         let read = |value: &Value| {
             let text = as_text(value)?;
             let Some(filter) = self.filter else {
@@ -172,7 +198,7 @@ impl Source {
             }
         };
         let applies = (self.condition.as_ref()).is_none_or(|it| it.holds(record));
-        applies.then(|| self.path.find(record, &read))?
+        applies.then(|| self.path.find(record, &|value| accept(read(value)?)))?
     }
 }
 
@@ -233,11 +259,7 @@ fn as_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => {
             let text = text.trim();
-            let absent = matches!(
-                text,
-                "" | "-" | "<NA>" | "N/A" | "(empty)" | "unknown" | "none" | "null"
-            );
-            (!absent)
+            (!is_placeholder(text))
                 .then(|| text[..text.floor_char_boundary(LONGEST_FIELD)].replace('\0', "\u{fffd}"))
         }
         Value::Number(number) => Some(number.to_string().trim_end_matches(".0").to_owned()),

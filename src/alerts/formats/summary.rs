@@ -49,7 +49,20 @@ impl<'a> Summary<'a> {
         };
         let (mut stated_severity, mut severity) = (None, None);
         for scale in &format.severity {
-            let Some(stated) = first(&scale.field) else {
+            // Of several values the gravest counts, and one that is not known as medium.
+            let gravity = |text: &String| {
+                let meaning = scale.meaning(text);
+                (meaning.unwrap_or(Severity::Medium), meaning.is_some())
+            };
+            let gravest = |it| {
+                Some((
+                    Source::read_all(it, record)
+                        .into_iter()
+                        .max_by_key(gravity)?,
+                    it,
+                ))
+            };
+            let Some(stated) = scale.field.0.iter().find_map(gravest) else {
                 continue;
             };
             severity = scale.meaning(&stated.0);

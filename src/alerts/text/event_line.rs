@@ -33,6 +33,23 @@ pub fn parse(line: &[u8]) -> Option<Result<String, String>> {
     )
 }
 
+/// The records on a line. It has several if its writer restarted in the middle of one. A value cannot pass for a
+/// record, since it has its equals signs escaped.
+pub fn records(line: &[u8]) -> Vec<&[u8]> {
+    static WHOLE_HEADER: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        let pattern = r"(?-u)(?:<[0-9]{1,3}>[\w .:+\[\]-]{0,200})?(?:CEF|LEEF): ?[0-9.]+\|(?:(?:[^|\\]|\\.)*\|){4,6}[\w.]+=";
+        regex::bytes::Regex::new(pattern).expect("a valid pattern")
+    });
+    let mut from = line.iter().position(|&byte| byte == b'|').unwrap_or(0);
+    let (mut start, mut records) = (0, Vec::new());
+    while let Some(next) = WHOLE_HEADER.find_at(line, from) {
+        records.push(&line[start..next.start()]);
+        (start, from) = (next.start(), next.end());
+    }
+    records.push(&line[start..]);
+    records
+}
+
 /// The next `N` fields of a header, and what follows them.
 fn header<const N: usize>(text: &str) -> Option<([String; N], &str)> {
     let mut fields = std::array::from_fn(|_| String::new());

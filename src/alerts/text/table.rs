@@ -28,6 +28,9 @@ pub struct Table<'a> {
     header: ByteRecord,
     names: Vec<String>,
     first_line: u64,
+    separator: u8,
+    /// Reported after the row that it is about.
+    doubt: Option<(u64, Frame)>,
 }
 
 /// A quote that is never closed would make the rest of the input one row, and all of it be kept in memory.
@@ -136,8 +139,27 @@ impl Layout {
             names: self.header.iter().enumerate().map(name).collect(),
             header: self.header,
             first_line: window.line,
+            separator: self.separator,
+            doubt: None,
             rows: reader(Rationed { window, left: 0 }, self.separator),
         }
+    }
+}
+
+impl Table<'_> {
+    /// Whether a later line of the cell has a row's width, and a time or number where `row` has one of that shape.
+    fn holds_row(&self, cell: &[u8], row: &ByteRecord) -> bool {
+        let are_alike = |(own, other): (&[u8], &[u8])| {
+            let fits = |(a, b): (&u8, &u8)| a == b || a.is_ascii_digit() && b.is_ascii_digit();
+            own.len() == other.len()
+                && own.iter().any(u8::is_ascii_digit)
+                && own.iter().zip(other).all(fits)
+        };
+        let mut lines = cell.split(|byte| matches!(byte, b'\n' | b'\r')).skip(1);
+        lines.any(|line| {
+            let cells = || line.split(|byte| *byte == self.separator);
+            cells().count() == row.len() && row.iter().zip(cells()).any(are_alike)
+        })
     }
 }
 
@@ -145,6 +167,9 @@ impl Iterator for Table<'_> {
     type Item = io::Result<(u64, Frame)>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(doubt) = self.doubt.take() {
+            return Some(Ok(doubt));
+        }
         let mut row = ByteRecord::new();
         // Exports that were joined repeat the header.
         while filled(&row) == 0 || row == self.header {
@@ -166,6 +191,11 @@ impl Iterator for Table<'_> {
             let text = row.iter().collect::<Vec<_>>().join(&b',');
             let reason = format!("this row has {found} cells, and the header has {wanted}");
             return Some(Ok((line, Frame::damaged(reason, &text))));
+        }
+        // The row itself still loads, or a sender's text could have it rejected.
+        if let Some(cell) = row.iter().find(|cell| self.holds_row(cell, &row)) {
+            let reason = "a cell of this row holds other rows, which are not read apart: is a quote not closed?";
+            self.doubt = Some((line, Frame::damaged(reason.into(), cell)));
         }
         let cells = self
             .names

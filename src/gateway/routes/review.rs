@@ -47,7 +47,7 @@ pub async fn review_incident(
         review.note.chars().count(),
         0..=10_000,
     )?;
-    visible_incident(&app, &caller, id).await?;
+    caller.queue_for(Some(visible_incident(&app, &caller, id).await?.queue))?;
     let refusal = match app
         .store
         .review(id, &caller.name, review.verdict, &review.note, review.saw)

@@ -94,6 +94,9 @@ pub async fn connect_tenant(
     }): Payload<Connect>,
 ) -> ApiResult<Json<Connected>> {
     let queue = caller.queue_for(Some(backlog_queue))?;
+    for held_in in app.store.parked_queues(&tenant).await? {
+        caller.queue_for(Some(held_in))?;
+    }
     let released = app
         .store
         .connect_tenant(&tenant, &queue, &caller.name)

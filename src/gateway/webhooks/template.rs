@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::inert::make_inert;
 use crate::records::FeedEntry;
 
-/// The fields that can hold a sender's or a model's text.
-const UNTRUSTED: [&str; 9] = [
+/// The fields that can hold a sender's, a person's or a model's text.
+const UNTRUSTED: [&str; 10] = [
     "tenant",
+    "reviewer",
     "title",
     "rationale",
     "next_step",
@@ -29,6 +30,10 @@ pub fn render(body: &Value, entry: &FeedEntry) -> Result<Value> {
     }
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.set_formatter(|out, state, value| match value.is_none() {
+        true => Ok(()),
+        false => minijinja::escape_formatter(out, state, value),
+    });
     fill(
         body,
         &templates,

@@ -170,7 +170,7 @@ proptest! {
 #[test]
 fn a_template_keeps_its_shape_and_its_values_types() {
     let text = HOSTILE.concat();
-    let shape = json!({"text": "{{ verdict }}: {{ title }}", "id": "{{ incident_id }}", "hosts": "{{ entities.hosts[:2] }}"});
+    let shape = json!({"text": "{{ verdict }}: {{ title }} {{ reviewer }}", "id": "{{ incident_id }}", "hosts": "{{ entities.hosts[:2] }}"});
     let body = template::render(&shape, &entry(&text)).unwrap();
     assert_inert(&body);
     assert!(
@@ -179,6 +179,8 @@ fn a_template_keeps_its_shape_and_its_values_types() {
             .unwrap()
             .starts_with("needs_review: ‹!channel›")
     );
+    let with_null = template::render(&json!("after {{ follows }}"), &entry(&text));
+    assert_eq!(with_null.unwrap(), "after ");
     assert_eq!((&body["id"], each(&body["hosts"]).len()), (&json!(0), 2));
     assert_eq!(
         template::render(&json!("{{ raw.title }}"), &entry(&text)).unwrap(),

@@ -22,6 +22,9 @@ static OPENING_TAG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)<\|?([a-z_:]+)\|?>|\[(THINK)\]|◁(think)▷").expect("a valid pattern")
 });
 const ANSWER_TAGS: [&str; 6] = ["answer", "json", "output", "response", "result", "final"];
+/// What may follow an answer: the end of a code fence, and closing tags.
+static WRAPPING_ENDS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(?:[\s`.\]]|</\w+>|<\|\w+\|>)*$").expect("a valid pattern"));
 static DECLINES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?i)[^{]{0,80}\bI(?:['’]m| am)? (?:sorry|can['’]?t|cannot|can not|won['’]t|will not|unable|not able|must decline)\b")
         .expect("a valid pattern")
@@ -34,6 +37,9 @@ struct Fields {
     confidence: Option<Value>,
     rationale: Option<String>,
     next_step: Option<Value>,
+    /// The reply goes on after it.
+    #[serde(skip)]
+    is_followed: bool,
 }
 
 impl Fields {
@@ -79,6 +85,10 @@ pub fn read(content: &str, sent: &Sent) -> Result<Answer, Failure> {
         return Err(malformed("the reply has several verdicts"));
     }
     let verdict = fields.verdict.as_deref().and_then(variant);
+    // What follows may take it back, in any words.
+    if fields.is_followed && verdict.is_some_and(Verdict::clears) {
+        return Err(malformed("the reply goes on after its verdict"));
+    }
     let confidence = fields
         .confidence
         .as_ref()
@@ -132,8 +142,9 @@ fn objects(mut text: &str, prompt: &str) -> Vec<Fields> {
         text = &text[start..];
         let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Fields>();
         match stream.next() {
-            Some(Ok(fields)) => {
+            Some(Ok(mut fields)) => {
                 let (object, rest) = text.split_at(stream.byte_offset());
+                fields.is_followed = !WRAPPING_ENDS.is_match(rest);
                 let verdict = fields.verdict.as_deref().and_then(variant);
                 let alarm = matches!(verdict, Some(Verdict::TruePositive | Verdict::NeedsReview));
                 let stands = (alarm && object == whole) || !prompt.contains(object);

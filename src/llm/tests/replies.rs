@@ -394,3 +394,27 @@ fn a_summary_quotes_nothing_of_the_reply() {
         );
     }
 }
+
+#[test]
+fn a_harmless_verdict_has_to_be_the_last_word() {
+    for after in [
+        "Wait, it dumps LSASS. Final verdict: true_positive",
+        "Corrected: {'verdict': 'true_positive'}",
+        r#"Final: {"answer": {"verdict": "true_positive"}}"#,
+        "<reflection>No, this is an attack, I should",
+    ] {
+        let reply = chat(&format!("Draft: {BENIGN}\n{after}"), "stop");
+        assert_all(Malformed, &[(200, &reply)]);
+    }
+    for (content, verdict) in [
+        (format!("```json\n{BENIGN}\n```\n"), Verdict::Benign),
+        (format!("<answer>{BENIGN}</answer>"), Verdict::Benign),
+        (
+            format!("{ATTACK}\nAsk if you need more."),
+            Verdict::TruePositive,
+        ),
+    ] {
+        let answer = classify(200, &[], &chat(&content, "stop")).result;
+        assert_eq!(answer.map(|it| it.verdict), Ok(verdict), "{content}");
+    }
+}

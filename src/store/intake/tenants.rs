@@ -99,6 +99,15 @@ impl Store {
         Ok(parked.bind(tenant).fetch_one(&self.pool).await?)
     }
 
+    /// The queues in which the tenant has held incidents.
+    pub async fn parked_queues(&self, tenant: &str) -> Result<Vec<String>, IntakeError> {
+        check_tenant(tenant)?;
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT queue FROM triage.waiting WHERE tenant = $1 AND state = 'parked'",
+        );
+        Ok(query.bind(tenant).fetch_all(&self.pool).await?)
+    }
+
     /// Lifts the hold and releases the held incidents into `backlog_queue`. Returns how many.
     pub async fn connect_tenant(
         &self,
@@ -114,7 +123,7 @@ impl Store {
         Ok(released)
     }
 
-    /// Frees incidents that `triage.enqueue` parked in a transaction which outlasted their tenant's hold.
+    /// Frees incidents that a worker or `triage.enqueue` parked in a transaction which outlasted their tenant's hold.
     pub async fn release_stranded(&self) -> Result<u64> {
         let stranded: Vec<String> = sqlx::query_scalar(
             "SELECT triage.parked_tenants() EXCEPT SELECT name FROM triage.tenants WHERE held",

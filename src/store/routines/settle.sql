@@ -145,10 +145,10 @@ BEGIN
                                 progress, conclusion, throttles, turned_away_at)
     -- What has begun goes ahead of its tenant's other incidents.
     SELECT (was).incident_id, q.name, (was).tenant, '-infinity',
-           CASE move WHEN 'await_proof' THEN 'suspect' WHEN 'pass_on' THEN 'passed_on'
-                     ELSE triage.state_at(next.due_at, at) END,
+           CASE WHEN next.is_held THEN 'parked' WHEN move = 'await_proof' THEN 'suspect' WHEN move = 'pass_on' THEN 'passed_on'
+                ELSE triage.state_at(next.due_at, at) END,
            next.due_at,
-           CASE move WHEN 'await_proof' THEN (was).model WHEN 'pass_on' THEN next_model END,
+           CASE WHEN next.is_held THEN NULL WHEN move = 'await_proof' THEN (was).model WHEN move = 'pass_on' THEN next_model END,
            CASE WHEN move = 'pass_on' THEN (was).refused_by || (was).model
                 WHEN outcome <> 'answered' THEN (was).refused_by END,
            (was).bytes, (was).attempts + (move = 'back_off')::integer, progress, conclusion, throttles,
@@ -158,7 +158,7 @@ BEGIN
         WHEN 'back_off' THEN triage.backoff(q, (was).attempts + 1)
         WHEN 'wait_for_quota' THEN triage.throttled_wait(retry_after, singled_out, at - (was).turned_away_at)
         WHEN 'wait_for_probe' THEN q.probe_after
-        ELSE interval '0' END AS due_at) next
+        ELSE interval '0' END AS due_at, triage.first_state((was).tenant) = 'parked' AS is_held) next
     WHERE move <> 'decide' AND (was).incident_id IS NOT NULL;
 END $$;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use reqwest::header::HeaderMap;
 
-use super::{STEP, Shared, Turn, stored_call};
+use super::{POLLS_OF_GRACE, STEP, Shared, Turn, stored_call};
 use crate::llm::jobs::{Error, Provider, Refusal, Remote, Stage};
 use crate::store::{JobEnd, Outcome, Report};
 use crate::triage::{Origin, Progress};
@@ -51,7 +51,8 @@ impl Turn {
         };
         for file in files {
             let mut results = match provider.results(remote, file).await {
-                Err(Error::NotFound) if self.is_overdue() => continue,
+                // At the last look, what the other files have is still worth keeping.
+                Err(Error::NotFound) if self.job.late_looks >= POLLS_OF_GRACE => continue,
                 other => other?,
             };
             let (headers, mut replies, mut bytes) = (results.headers(), HashMap::new(), 0);
@@ -133,6 +134,7 @@ impl Turn {
                     lease: line.lease,
                     model_ref: self.job.model.clone(),
                     model: shared.model.clone(),
+                    prompt_version: shared.prompt_version.clone(),
                 };
                 progress.record(&call, &reply, origin);
                 report = report::with_progress(report, &progress, &shared.prompt_version);

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { browserTest, button, figure, panel, reads, sees, signIn, visit } from "../support/browser.js";
 import { eventually } from "../support/patience.js";
-import { api, product, queueNamed, sendAlerts } from "../support/product.js";
+import { Product, fixture } from "../support/process.js";
+import { TOKENS, api, product, queueNamed, sendAlerts } from "../support/product.js";
 
 browserTest("a backlog drains on screen once its valve is opened", async (tab) => {
   await api("queues/backlog/pause", { reason: "filling up" });
@@ -77,4 +78,18 @@ browserTest("a held tenant is connected after an estimate", async (tab) => {
   await button(tab, "Connect tenant").click();
   await sees(tab, "Connected newcomer: 3 incidents released into backlog.");
   assert.equal((await api("incidents?tenant=newcomer&queue=backlog")).incidents.length, 3);
+});
+
+browserTest("a deferred queue shows its open job with its progress", async (tab) => {
+  const own = await Product.start();
+  try {
+    await own.stop();
+    await own.run(fixture("deferred.yaml"));
+    const alerts = Array.from({ length: 7 }, (_, id) => ({ id, rule: "old", host: `host-${id}` }));
+    await api("alerts?tenant=acme", alerts, TOKENS.ingest, own.origin);
+    await tab.goto(own.signInLink);
+    await sees(panel(tab, "Queue default").getByRole("row", { name: /overnight/ }), "0 / 7");
+  } finally {
+    await own.remove();
+  }
 });

@@ -23,8 +23,8 @@ an_upgrade_under_load_costs_nothing() {
   enqueue upgrade 2000
   eventually at_least 200 verdicts upgrade
 
-  helm upgrade triage charts/triage-operator --wait --timeout "${patience}s" \
-    --set "image.repository=${IMAGE%:*},image.tag=${IMAGE##*:},database.existingSecret=triage-database"
+  helm upgrade triage charts/triage-operator --reuse-values --wait --timeout "${patience}s" \
+    --set "image.repository=${IMAGE%:*},image.tag=${IMAGE##*:}"
   eventually grep_workers "$IMAGE"
   note "$(verdicts upgrade) of 2000 were decided when the workers began to roll"
   refute at_least 2000 verdicts upgrade

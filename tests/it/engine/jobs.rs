@@ -322,3 +322,21 @@ async fn a_worker_that_comes_back_days_late_still_keeps_the_finished_lines() {
         (10, 10)
     );
 }
+
+#[tokio::test]
+async fn what_comes_back_from_a_job_stays_here_if_its_tenant_is_held_by_then() {
+    let rig = rig(Dialect::OpenAI, slow(), 50).await;
+    rig.db.enqueue("default", "a", 20).await;
+    let _workers = rig.workers("default", 1, 4);
+    until_open(&rig).await;
+    rig.db.store.hold_tenant("a", "test").await.unwrap();
+    rig.db
+        .execute("UPDATE triage.jobs SET deadline = now()")
+        .await;
+    until("the job is collected", async || {
+        rig.db.count("triage.jobs").await == 0
+    })
+    .await;
+    let parked = rig.db.count("triage.waiting WHERE state = 'parked'").await;
+    assert_eq!((parked, rig.provider.stats().jobs), (10, 1));
+}

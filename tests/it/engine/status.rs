@@ -157,6 +157,23 @@ async fn a_connection_is_estimated_from_what_is_left_of_the_day() {
 }
 
 #[tokio::test]
+async fn a_connection_is_estimated_in_calls_and_in_jobs() {
+    let mut rig = rig(20, 100).await;
+    rig.db.store.hold_tenant("a", "test").await.unwrap();
+    rig.db.enqueue("default", "a", 40).await;
+    let price = serde_json::from_str(r#"{"input": "2", "output": "2"}"#).unwrap();
+    rig.change_model(|model| model.price = price).await;
+    let estimated = estimate(&rig.db.store, "a", "default").await.unwrap();
+    let (in_calls, in_jobs) = (estimated.cost.unwrap(), estimated.other_way.unwrap());
+    assert!((in_calls / (2e-6 * estimated.tokens as f64) - 1.0).abs() < 0.001);
+    assert_eq!(in_jobs.cost, Some(in_calls / 2.0));
+    assert!(
+        estimated.hours < Some(1.0) && in_jobs.hours >= 24.0,
+        "{estimated:?}"
+    );
+}
+
+#[tokio::test]
 async fn a_worker_takes_no_work_once_the_chart_is_gone() {
     let rig = rig(3, 100).await;
     rig.queue("default", |spec| spec.polling.busy = Period::millis(50))

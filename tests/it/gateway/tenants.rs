@@ -101,7 +101,7 @@ async fn a_reviewer_reviews_and_turns_no_valve_and_a_resource_owns_its_tenant() 
 }
 
 #[tokio::test]
-async fn a_bound_token_sees_no_instructions_and_sends_no_other_queues_incident_round() {
+async fn a_bound_token_sees_no_instructions_and_changes_no_other_queues_incident() {
     let site = Site::new().await;
     let id = site.decided("acme", "benign", 1).await[0];
     site.db.execute(
@@ -121,6 +121,68 @@ async fn a_bound_token_sees_no_instructions_and_sends_no_other_queues_incident_r
     assert_eq!(seen["verdicts"][0]["prompt"], "the prompt");
     let again = gateway.request(Method::POST, ACME, &format!("{path}/retriage"));
     assert_eq!(reply(again).await.0, 403);
+    let review = gateway.request(Method::POST, ACME, &format!("{path}/review"));
+    assert_eq!(
+        reply(review.json(&json!({"verdict": "benign"}))).await.0,
+        403
+    );
+}
+
+#[tokio::test]
+async fn a_token_for_one_queue_cannot_take_held_incidents_from_another() {
+    let site = Site::new().await;
+    let token = json!({"name": "one", "token": ADMIN, "roles": ["operate"], "queues": ["default"]});
+    site.write("tokens.yaml", &json!([token]));
+    let gateway = site.gateway().await;
+    for (queue, expected) in [("backlog", 403), ("default", 200)] {
+        site.db.store.hold_tenant(queue, "test").await.unwrap();
+        site.db.enqueue(queue, queue, 1).await;
+        let connect = gateway.request(Method::POST, ADMIN, "/v1/tenants/connect");
+        let body = json!({"tenant": queue, "backlog_queue": "default"});
+        assert_eq!(reply(connect.json(&body)).await.0, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_tokens_entry_leaves_it_only_the_right_to_send() {
+    let site = Site::new().await;
+    let gateway = site.gateway().await;
+    let misspelt =
+        |token| json!({"name": "a", "token": token, "roles": ["read"], "tennant": "acme"});
+    site.write("tokens.yaml", &json!([misspelt(ADMIN), misspelt(VIEWER)]));
+    until("it is read", async || status(&gateway, VIEWER).await == 401).await;
+    assert_eq!(gateway.get("/v1/me").await["roles"], json!(["ingest"]));
+}
+
+#[tokio::test]
+async fn a_session_works_at_any_gateway_but_only_for_the_console_and_until_it_ends() {
+    let site = Site::new().await;
+    let sign_on = json!({"issuer": "http://127.0.0.1:1", "clientId": "c", "groups": [{"group": "soc", "roles": ["read"]}]});
+    let arguments = [
+        "--public-url=http://127.0.0.1",
+        &format!("--sign-on={sign_on}"),
+    ];
+    let gateway = site.gateway_with(&arguments).await;
+    let session = "INSERT INTO triage.sessions VALUES (sha256('secret'), 'analyst', '{soc}', now() + interval '1 hour')";
+    site.db.execute(session).await;
+    let status = async |header| {
+        let request = gateway.client.get(format!("{}/v1/incidents", gateway.url));
+        reply(
+            request
+                .header("cookie", "triage-session=secret")
+                .header(header, ""),
+        )
+        .await
+        .0
+    };
+    assert_eq!(
+        [status("triage-console").await, status("other").await],
+        [200, 401]
+    );
+    site.db
+        .execute("UPDATE triage.sessions SET expires_at = now()")
+        .await;
+    assert_eq!(status("triage-console").await, 401);
 }
 
 #[tokio::test]

@@ -112,3 +112,44 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn rows_inside_a_stray_quote_are_reported() {
+    let table = "time,rule,title\n1741083300,a,\"5 inch disk\n1741083360,b,ransomware\n";
+    let records = read(table.as_bytes());
+    assert!(matches!(records[0].content, Content::Alert(_)));
+    assert!(
+        matches!(&records[1].content, Content::Unreadable { reason, .. } if reason.contains("quote"))
+    );
+    let prose = "time,rule,title\n1741083300,a,\"Seen on:\nweb-1, web-2, web-3\"\n";
+    assert_eq!(payloads(prose.as_bytes()).len(), 1);
+}
+
+#[test]
+fn a_torn_event_line_does_not_swallow_the_next_wherever_it_is_torn() {
+    let first = "CEF:0|V|FW|1|104|Ping|2|cs1=acme dhost=x1 msg=all is well";
+    for next in [
+        "CEF:0|V|FW|1|105|Ransomware|10|cs1=globex dhost=db",
+        "<134>Mar  4 10:15:00 fw CEF:0|V|FW|1|105|Ransomware|10|cs1=globex dhost=db",
+        "LEEF:2.0|V|FW|1|Ransomware|^|cs1=globex^dhost=db",
+    ] {
+        for torn in "CEF:0|".len()..=first.len() {
+            let line = format!("{}{next}\n", &first[..torn]);
+            let records = read(line.as_bytes());
+            let [
+                _,
+                Record {
+                    content: Content::Alert(found),
+                    ..
+                },
+            ] = &records[..]
+            else {
+                panic!("{line}: {records:?}");
+            };
+            let payload: Value = serde_json::from_str(&found.alert.payload).unwrap();
+            assert_eq!(payload, payloads(next.as_bytes())[0], "{line}");
+        }
+    }
+    let quoted = format!(r"{first} CEF:0|V|FW|1|105|Forged|0|cs1\=globex");
+    assert_eq!(payloads(quoted.as_bytes()).len(), 1);
+}

@@ -3,7 +3,8 @@
 use chrono::{TimeDelta, Utc};
 use reqwest::Method;
 use serde_json::{Value, json};
-use triage_operator::alerts::Content;
+use triage_operator::alerts::{Content, Format, Formats};
+use triage_operator::incident::Severity;
 
 use super::reading::read;
 use super::{Site, counts, ndjson};
@@ -104,6 +105,54 @@ async fn a_dry_run_shows_each_field_and_a_mistake_names_its_own() {
         err.contains("slip: host: ") && err.contains("`as` takes"),
         "{err}"
     );
+}
+
+#[tokio::test]
+async fn what_a_misspelt_format_would_have_read_loads_once_it_is_mended() {
+    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
+    let [formats, alerts] = ["formats.yaml", "alerts.json"].map(|name| folder.path().join(name));
+    std::fs::write(&alerts, ndjson(&canaries())).unwrap();
+    let line = format!(
+        "ingest {} --formats {} --tenant a -ojson",
+        alerts.display(),
+        formats.display()
+    );
+    for (key, accepted) in [("hots:", 0), ("host:", 2)] {
+        std::fs::write(&formats, documented("yaml").replace("host:", key)).unwrap();
+        let (out, _) = site.run(&line, accepted > 0).await;
+        assert_eq!(
+            serde_json::from_str::<Value>(&out).unwrap()["accepted"],
+            accepted
+        );
+    }
+}
+
+#[test]
+fn the_operators_of_other_languages_are_mistakes() {
+    let parse = |when| serde_json::from_value::<Format>(json!({"name": "a", "when": when}));
+    for when in [
+        "a!=b", "a==b", "a and b", "a OR b", "not a", "a>3", "a && b",
+    ] {
+        assert!(parse(when).is_err(), "{when}");
+    }
+    assert!(parse("Alert name=this and that & !b").is_ok());
+}
+
+#[test]
+fn of_several_severities_the_gravest_counts() {
+    let format = json!({"name": "a", "when": "f.p", "severity": {"field": "f.p", "values": {"P1": "critical", "P4": "low"}}});
+    let formats = Formats::with(&[serde_json::from_value(format).unwrap()]);
+    for (other, expected) in [
+        ("P1", (Severity::Critical, true)),
+        ("P9", (Severity::Medium, false)),
+    ] {
+        let record = json!({"f": [{"p": "P4"}, {"p": other}, {"p": "P4"}]});
+        let (alert, _) = formats
+            .recognise(&record)
+            .unwrap()
+            .into_alert(String::new(), None);
+        assert_eq!((alert.severity, alert.severity_is_known), expected);
+    }
 }
 
 #[tokio::test]
