@@ -58,20 +58,23 @@ pub async fn run() -> Result<Vec<Row>> {
     }
 
     let gateway = Gateway::start(&db).await?;
-    let mut silent = Vec::new();
+    let (started, mut silent) = (Instant::now(), Vec::new());
     for n in 0..1050 {
         let mut stream = TcpStream::connect(&gateway.address).await?;
         stream.write_all(&b"POST /v1/al"[..n % 2 * 11]).await?;
         silent.push(stream);
     }
-    let started = Instant::now();
     let status = gateway.post(line(0).into()).await;
     let waited = started.elapsed();
-    let measured = format!("a request is answered after {:.0} s", waited.as_secs_f64());
+    let measured = format!(
+        "a request gets {} after {:.0} s",
+        status.unwrap_or(0),
+        waited.as_secs_f64()
+    );
     rows.push(Row::judged(
         "1,050 silent connections, 1,024 descriptors",
         measured,
-        "within 30 s",
+        "200 within 30 s",
         status == Some(200) && waited < Duration::from_secs(30),
     ));
     Ok(rows)

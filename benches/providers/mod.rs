@@ -28,7 +28,6 @@ pub async fn run(options: &Options) -> Vec<Row> {
     for failure in failover::FAILURES {
         trials.push(("fails", failover::outage(server, failure).boxed_local()));
     }
-    trials.push(("Busy", failover::busy(server).boxed_local()));
     for room in [4, 16] {
         trials.push(("queueing", queueing::full(server, room).boxed_local()));
     }
@@ -41,10 +40,18 @@ pub async fn run(options: &Options) -> Vec<Row> {
     trials.push(("Anthropic", tokens::anthropic(server).boxed_local()));
     trials.push(("Gemini", tokens::gemini(server).boxed_local()));
     trials.push(("live", tokens::live_share(server).boxed_local()));
-    trials.push(("budgets", budgets::run(server).boxed_local()));
-    trials.retain(|(name, _)| name.contains(&options.only));
-    let trials = futures::stream::iter(trials).map(|(_, trial)| trial);
-    trials.buffered(options.jobs).collect().await
+    // These measure gaps of milliseconds between calls, so they have the machine to themselves.
+    let alone = vec![
+        ("Busy", failover::busy(server).boxed_local()),
+        ("budgets", budgets::run(server).boxed_local()),
+    ];
+    let mut rows = Vec::new();
+    for (mut trials, jobs) in [(trials, options.jobs), (alone, 1)] {
+        trials.retain(|(name, _)| name.contains(&options.only));
+        let trials = futures::stream::iter(trials).map(|(_, trial)| trial);
+        rows.extend(trials.buffered(jobs).collect::<Vec<_>>().await);
+    }
+    rows
 }
 
 /// A queue with a backlog and workers, whose default times are scaled like the calls. It starts paused.

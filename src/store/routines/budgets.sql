@@ -69,6 +69,21 @@ BEGIN
     RETURN false;
 END $$;
 
+-- The tenants whose calls in flight leave no room for that many tokens, and whose next incident is not exempt.
+CREATE FUNCTION triage.fully_reserved(queue_name text, tokens integer, at timestamptz) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT b.tenant
+        FROM (SELECT tenant, sum(reserved_spending) AS reserved FROM triage.running
+              WHERE lease_until > '-infinity' GROUP BY tenant) r,
+             triage.budgets b
+        WHERE b.tenant = r.tenant AND triage.budget_resumes(triage.budget_on(b, triage.utc_day(at)), tokens + r.reserved) IS NOT NULL
+          AND (SELECT severity FROM triage.incidents WHERE id = (
+                   SELECT incident_id FROM triage.waiting WHERE queue = queue_name AND state = 'due' AND tenant = b.tenant
+                   ORDER BY rank, due_at LIMIT 1)) < b.exempt_from);
+END $$;
+
 CREATE FUNCTION triage.charge_budgets(ended triage.ended[], at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     spent record;

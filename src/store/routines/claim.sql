@@ -184,6 +184,10 @@ BEGIN
             END IF;
         END LOOP;
         EXIT WHEN cardinality(skipped) = skipped_before OR blocked IS NOT NULL OR work <> 'due';
+        -- Finding the others one round at a time would keep the lock too long.
+        IF skipped_before = 0 THEN
+            skipped := skipped || triage.fully_reserved(q.name, r.overhead_tokens + m.max_output_tokens, at);
+        END IF;
     END LOOP;
 END $$;
 
