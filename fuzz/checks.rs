@@ -5,6 +5,7 @@ use crate::alerts::{Content, Formats, MAX_ALERT_BYTES, ReadOptions, Reader, grou
 /// Checks every record, and returns the last payload.
 pub fn read(input: &[u8], formats: Formats) -> Option<String> {
     let options = ReadOptions {
+        lacks_format: false,
         formats,
         dates: None,
         tenant_field: Some("tenant".into()),
