@@ -119,7 +119,8 @@ impl Gateway {
         let process = Process::start(
             command
                 .env("TRIAGE_TOKENS_FILE", tokens.path())
-                .env("RUST_LOG", "off"),
+                .env("RUST_LOG", "off")
+                .kill_on_drop(true),
         );
         let client = reqwest::Client::builder().no_proxy().build()?;
         let gateway = Self {
