@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::json;
 
-use super::harness::{ADMIN, Site, alert, reply};
+use super::harness::{ADMIN, Gateway, Site, alert, reply};
 use super::receiver::{Health, Receiver};
 use crate::support::until;
 
@@ -14,6 +14,13 @@ async fn age_everything(site: &Site) {
                UPDATE triage.verdict_log SET decided_at = decided_at - interval '3 days';
                UPDATE triage.calls SET ended_at = ended_at - interval '3 days'";
     site.db.execute(sql).await;
+}
+
+/// Indexing locks an incident, and retention leaves a locked one for its next pass.
+async fn stop_once_indexed(site: &Site, gateway: Gateway) {
+    let left = "(SELECT FROM triage.unindexed UNION ALL SELECT FROM triage.unworded) work";
+    until("all are indexed", async || site.db.count(left).await == 0).await;
+    assert!(gateway.process.terminate().await.success());
 }
 
 async fn tenants_left(site: &Site) -> Vec<String> {
@@ -94,7 +101,7 @@ async fn the_gateway_removes_nothing_until_retention_is_set() {
         site.db.count("triage.feed").await == 4
     })
     .await;
-    assert!(keeping.process.terminate().await.success());
+    stop_once_indexed(&site, keeping).await;
     assert_eq!(tenants_left(&site).await, ["old", "young"]);
 
     let _removing = site.gateway_with(&["--retention=2d"]).await;
@@ -159,6 +166,7 @@ async fn incidents_below_the_severity_floor_expire_too() {
     post("old").await;
     age_everything(&site).await;
     post("young").await;
+    stop_once_indexed(&site, gateway).await;
     site.db
         .store
         .expire_incidents(Duration::from_secs(86_400), 0)
@@ -166,4 +174,20 @@ async fn incidents_below_the_severity_floor_expire_too() {
         .unwrap();
     assert_eq!(tenants_left(&site).await, ["young"]);
     assert_eq!(site.db.count("triage.alerts").await, 1);
+}
+
+#[tokio::test]
+async fn an_incident_that_is_locked_goes_in_the_next_pass() {
+    let site = Site::new().await;
+    site.decided("old", "benign", 1).await;
+    let (store, day) = (&site.db.store, Duration::from_secs(86_400));
+    store.publish_verdicts().await.unwrap();
+    age_everything(&site).await;
+
+    let mut indexer = store.pool().begin().await.unwrap();
+    let lock = sqlx::query("SELECT FROM triage.incidents FOR KEY SHARE");
+    lock.execute(&mut *indexer).await.unwrap();
+    assert_eq!(store.expire_incidents(day, 0).await.unwrap().removed, 0);
+    indexer.commit().await.unwrap();
+    assert_eq!(store.expire_incidents(day, 0).await.unwrap().removed, 1);
 }
