@@ -108,14 +108,17 @@ END $$;
 CREATE FUNCTION triage.index_entities(read jsonb, named jsonb) RETURNS void LANGUAGE plpgsql
 SET jit = off SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
+    -- The table is usually almost empty, and without these the planner would read all of it after a flood too.
+    ids constant bigint[] := ARRAY(SELECT incident_id FROM jsonb_populate_recordset(NULL::triage.unindexed, read));
     done bigint[];
 BEGIN
     WITH taken AS (
         SELECT u.* FROM jsonb_populate_recordset(NULL::triage.unindexed, read) r
-        JOIN triage.unindexed u USING (incident_id, first_alert) ORDER BY 1, 2 FOR UPDATE OF u
+        JOIN triage.unindexed u USING (incident_id, first_alert) WHERE u.incident_id = ANY (ids) ORDER BY 1, 2 FOR UPDATE OF u
     ), deleted AS (
         DELETE FROM triage.unindexed u USING taken t
-        WHERE (u.incident_id, u.first_alert) = (t.incident_id, t.first_alert) RETURNING u.incident_id
+        WHERE (u.incident_id, u.first_alert) = (t.incident_id, t.first_alert) AND u.incident_id = ANY (ids)
+        RETURNING u.incident_id
     )
     SELECT array_agg(DISTINCT incident_id) INTO done FROM deleted;
     INSERT INTO triage.entities
