@@ -28,7 +28,7 @@ pub async fn run(options: &Options) -> Vec<Row> {
     for failure in failover::FAILURES {
         trials.push(("fails", failover::outage(server, failure).boxed_local()));
     }
-    for room in [4, 16] {
+    for room in [1, 4, 16] {
         trials.push(("queueing", queueing::full(server, room).boxed_local()));
     }
     for (times, spread) in [(2.4, 0.1), (1.0, 0.8)] {

@@ -6,7 +6,8 @@
 CREATE FUNCTION triage.fit_latency(s triage.model_state, load integer, latency float8) RETURNS triage.model_state
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    calls_remembered constant integer := 200;
+    -- Several rounds of calls. Within one, the longer calls began earlier, so any drift in load looks like their cause.
+    calls_remembered constant integer := greatest(200, 3 * exp(s.fit_load));
     x constant float8 := ln(load) - s.fit_load;
     y constant float8 := ln(greatest(latency, 0.001)) - s.fit_latency;
     weight float8;
@@ -30,10 +31,14 @@ DECLARE
     fewest_calls constant integer := 8;
     -- A full queue gives 1, and less where calls are cut off at their timeout.
     least_slope constant float8 := 0.2;
+    -- Of the spread in latency, before a server is first taken to queue. Calls are not independent, so on a healthy
+    -- provider a load that rises and falls can pass the test of standard errors.
+    least_share constant float8 := CASE WHEN s.queue_window IS NULL THEN 0.3 ELSE 0 END;
     explained constant float8 := s.fit_covariance ^ 2;
+    spread constant float8 := s.fit_load_variance * s.fit_latency_variance;
 BEGIN
     RETURN s.fit_calls >= fewest_calls AND s.fit_covariance > least_slope * s.fit_load_variance
-        AND explained * (s.fit_calls - 2) > telling ^ 2 * (s.fit_load_variance * s.fit_latency_variance - explained);
+        AND explained > least_share * spread AND explained * (s.fit_calls - 2) > telling ^ 2 * (spread - explained);
 END $$;
 
 -- For a call that was answered or timed out. `strain` is its latency as a share of the timeout.
@@ -42,6 +47,8 @@ CREATE FUNCTION triage.learn_from_latency(
 ) RETURNS triage.model_state LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     weight constant float8 := 0.15;
+    -- Calls that begin together time out together, so a run of timeouts counts by its share of a round.
+    timeout_weight constant float8 := least(weight, 4 / exp(s.fit_load));
     -- The window grows below the first, and is lowered above the second.
     at_ease constant float8 := 0.45;
     strained constant float8 := 0.6;
@@ -55,7 +62,7 @@ BEGIN
         RETURN s;
     END IF;
     s.strain := s.strain + weight * (strain - s.strain);
-    s.timeout_share := round((s.timeout_share + weight * (timed_out::integer - s.timeout_share)) * 1e9) / 1e9;
+    s.timeout_share := round((s.timeout_share + timeout_weight * (timed_out::integer - s.timeout_share)) * 1e9) / 1e9;
     IF s.queue_window IS NULL AND greatest(s.strain, strain) <= strained THEN
         RETURN s;
     END IF;

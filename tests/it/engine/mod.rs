@@ -12,6 +12,7 @@ mod jobs;
 mod manifests;
 mod pacing;
 mod parts;
+mod queueing;
 mod quota;
 mod replies;
 mod schema;

@@ -1,7 +1,6 @@
 //! Seeded property tests of the pacer and the learned limit, which are SQL functions with no clock.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rand_distr::LogNormal;
 
 use super::hand::rig;
 
@@ -144,61 +143,6 @@ async fn learned_limits_fall_only_on_refusals_and_rise_only_while_they_bind() {
                 &steps[n - 1..=n]
             );
             assert!(paused <= paused_before || !answered[n], "seed {seed}");
-        }
-    }
-}
-
-/// Rounds of calls to a server whose latency is `noise`, times the wait for `room`. Returns each round's window.
-const ROUNDS: &str = "
-CREATE FUNCTION rounds(noise float8[], room integer, timeout float8) RETURNS integer[] LANGUAGE plpgsql AS $$
-DECLARE
-    s triage.model_state := (SELECT s FROM triage.model_state s);
-    was triage.running;
-    latency float8;
-    windows integer[];
-BEGIN
-    FOR n IN 1..cardinality(noise) LOOP
-        s.starts := n;
-        was.start_number := n;
-        was.load := least(n, 64, floor(s.queue_window));
-        latency := least(timeout, noise[n] + greatest(0, was.load::float8 / room - 1));
-        s := triage.learn_from_latency(s, now(), was, latency, latency / timeout, latency >= timeout);
-        windows := windows || least(64, floor(s.queue_window))::integer;
-    END LOOP;
-    RETURN windows;
-END $$";
-
-#[tokio::test]
-async fn only_latency_that_follows_load_lowers_the_window() {
-    let rig = rig(3, 100).await;
-    rig.db.execute(ROUNDS).await;
-    let windows = async |seed, median: f64, spread: f64, room: i32| -> Vec<i32> {
-        let noise =
-            StdRng::seed_from_u64(seed).sample_iter(LogNormal::new(median.ln(), spread).unwrap());
-        let query =
-            sqlx::query_scalar("SELECT rounds($1, $2, 3.5)").bind(Vec::from_iter(noise.take(1000)));
-        query
-            .bind(room)
-            .fetch_one(rig.db.store.pool())
-            .await
-            .unwrap()
-    };
-    for seed in 0..10 {
-        for (median, spread) in [(2.5, 0.1), (1.0, 0.8), (3.0, 0.3)] {
-            let healthy = windows(seed, median, spread, 1000).await;
-            assert_eq!(
-                healthy.iter().min(),
-                Some(&64),
-                "seed {seed}, {median}, {spread}"
-            );
-        }
-        for room in [1, 4, 16] {
-            let settled = &windows(seed, 1.0, 0.2, room).await[200..];
-            let fits = |window: &i32| (room..=room * 7 / 2).contains(window);
-            assert!(
-                settled.iter().all(fits),
-                "seed {seed}, room {room}: {settled:?}"
-            );
         }
     }
 }
