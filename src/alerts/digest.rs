@@ -18,7 +18,7 @@ pub fn of_json(json: &str, value: &Value) -> Digest {
     finish(canonical, Some(json).filter(|_| was_rounded(value)))
 }
 
-/// The same digest without parsing all of `json` at once, and without the `ignored` keys at its top.
+/// The same digest without parsing all of `json` at once, and without the keys at the `ignored` dotted paths.
 pub fn of_text(json: &str, ignored: &[String]) -> Digest {
     let mut canonical = Vec::new();
     let rounded = write_text(json, ignored, &mut canonical);
@@ -43,7 +43,12 @@ fn write_text(json: &str, ignored: &[String], out: &mut Vec<u8>) -> bool {
         out.push(b'{');
         for (key, value) in fields.iter().filter(|(key, _)| !ignored.contains(key)) {
             out.extend(key.bytes().chain([0xff]));
-            rounded |= write_text(value.get(), &[], out);
+            let below = |path: &String| Some(path.strip_prefix(key)?.strip_prefix('.')?.to_owned());
+            rounded |= write_text(
+                value.get(),
+                &Vec::from_iter(ignored.iter().filter_map(below)),
+                out,
+            );
         }
     } else if json.starts_with('[') {
         out.push(b'[');

@@ -8,9 +8,20 @@ use serde_json::value::RawValue;
 use super::frames::Frame;
 use super::{MAX_DOCUMENT_BYTES, scanner, wrappers::Inside};
 
-const LISTS: [&str; 12] = [
-    "data", "items", "results", "Messages", "Findings", "findings", "value", "hits", "alerts",
-    "Records", "records", "tables",
+const LISTS: [&str; 13] = [
+    "data",
+    "items",
+    "results",
+    "Messages",
+    "Findings",
+    "findings",
+    "value",
+    "hits",
+    "alerts",
+    "Records",
+    "records",
+    "tables",
+    "receivedMessages",
 ];
 
 /// An object with any key but these beside its list says something itself, and is kept whole.

@@ -184,7 +184,10 @@ impl<'a> Reader<'a> {
             false => digest::of_json(&json, value),
         };
         let ignored = &summary.format.ignore.0;
-        if ignored.iter().any(|key| value.get(key).is_some()) {
+        if ignored
+            .iter()
+            .any(|path| path.split('.').try_fold(value, Value::get).is_some())
+        {
             other_digests.push(std::mem::replace(
                 &mut digest,
                 digest::of_text(&json, ignored),

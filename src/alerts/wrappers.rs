@@ -1,5 +1,5 @@
 //! Wrappers that are known by what is inside them: a page of a vendor's API, and the bodies of Splunk's HTTP Event
-//! Collector and of Amazon Data Firehose.
+//! Collector, of Amazon Data Firehose and of Google's Pub/Sub.
 
 use std::{collections::BTreeMap, io::Cursor};
 
@@ -20,6 +20,14 @@ const HEC_KEYS: [&str; 7] = [
     "fields",
 ];
 
+const PUB_SUB_KEYS: [&str; 5] = [
+    "message",
+    "subscription",
+    "ackId",
+    "ackStatus",
+    "deliveryAttempt",
+];
+
 pub type Inside = Box<dyn Iterator<Item = Frame>>;
 
 /// What the object wraps. `value` is the object, perhaps without its large parts, and `is_own` whether it can be read
@@ -32,6 +40,13 @@ pub fn open(json: &str, value: &Value, is_own: bool, formats: &Formats) -> Optio
     }
     if fields.contains_key("requestId") && fields.contains_key("records") && fields.len() <= 3 {
         return firehose(at(json, "records")?);
+    }
+    if value["message"]["messageId"].is_string()
+        && fields
+            .keys()
+            .all(|key| PUB_SUB_KEYS.contains(&key.as_str()))
+    {
+        return Some(in_base64(at(json, "message")?, "Pub/Sub message"));
     }
     let mut lists = formats.lists().filter(|_| !is_own);
     lists.find_map(|(path, format)| {
@@ -69,24 +84,24 @@ fn event_collector(event: &str, formats: &Formats) -> Option<Frame> {
 }
 
 fn firehose(records: &str) -> Option<Inside> {
+    let frames = |record: String| in_base64(&record, "Firehose record");
+    Some(Box::new(envelope::list(records)?.flat_map(frames)))
+}
+
+/// What the object has under `data`.
+fn in_base64(json: &str, what: &str) -> Inside {
     #[derive(Deserialize)]
     struct Record {
         data: String,
     }
-    let frames = |record: String| -> Inside {
-        let data = serde_json::from_str(&record).ok();
-        match data.and_then(|Record { data }| BASE64_STANDARD.decode(data).ok()) {
-            Some(bytes) => Box::new(
-                Frames::new(Window::plain(Cursor::new(bytes), None)).map(|(_, frame)| frame),
-            ),
-            None => Box::new(
-                [Frame::damaged(
-                    "this Firehose record has no data in base64".into(),
-                    record.as_bytes(),
-                )]
-                .into_iter(),
-            ),
+    let data = serde_json::from_str(json).ok();
+    match data.and_then(|Record { data }| BASE64_STANDARD.decode(data).ok()) {
+        Some(bytes) => {
+            Box::new(Frames::new(Window::plain(Cursor::new(bytes), None)).map(|(_, frame)| frame))
         }
-    };
-    Some(Box::new(envelope::list(records)?.flat_map(frames)))
+        None => {
+            let why = format!("this {what} has no data in base64");
+            Box::new([Frame::damaged(why, json.as_bytes())].into_iter())
+        }
+    }
 }

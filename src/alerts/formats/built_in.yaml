@@ -1,19 +1,54 @@
 # The built-in formats, in the order in which they are tried. docs/formats.md explains the fields.
 
+# It is first because a notable may keep the fields of another tool's event.
+- &splunk
+  name: splunk-notable
+  when: search_name & urgency & _time
+  within: result
+  list: results
+  # A result's place in the search that found it.
+  ignore: [offset, lastrow, preview, _serial, result._serial]
+  id: event_id
+  time: [unix_time, _time]
+  rule: [rule_name, search_name, signature, rule, source if index=notable]
+  title: [rule_title, rule_name, search_name, signature, title]
+  severity: [urgency, severity]
+  # A notable's host is the search head that wrote it, and a cloud event's is a service, such as "Office 365".
+  host:
+    - risk_object if risk_object_type=system
+    - dest if !dest=* *
+    - orig_host if !dest=* * & !orig_sourcetype=o365:*|azure:*|aws:*|okta*
+    - src as name
+    - host if !search_name & !sourcetype=stash & !index=notable
+  user: [risk_object if risk_object_type=user, user, src_user]
+  sourceIp: [src_ip, src as address, source_ip]
+
 - name: wazuh
-  when: [rule.level & agent.id, rule.level & agent.name, rule.level & manager.name, manager.name & location]
+  # Elastic's own alert on a Wazuh event has a rule and severity of its own.
+  when:
+    - rule.level & agent.id & !kibana.alert.rule.name
+    - rule.level & agent.name & !kibana.alert.rule.name
+    - rule.level & manager.name & !kibana.alert.rule.name
+    - manager.name & location & !kibana.alert.rule.name
   # archives.json also has the events that matched no rule.
   skip: "!rule.id & !rule.level"
   list: data.affected_items
   id: id
   time: [timestamp, "@timestamp"]
-  rule: rule.id
-  title: rule.description
-  # The bands of Wazuh's dashboard, with the levels that it calls authorised events as info.
-  severity: {field: rule.level, from: {info: 0, low: 4, medium: 7, high: 12, critical: 15}}
+  # Every kind of alert from GuardDuty or Office 365 has one of a few stock rules, whose levels are low.
+  rule: [data.aws.type if data.aws.source=guardduty, data.office365.Name if data.office365.RecordType=40, rule.id]
+  title: [data.office365.Name if data.office365.RecordType=40, rule.description]
+  severity:
+    - field: data.aws.severity if rule.id=80301|80302|80303|80305|80306|80307
+      from: &guardduty {info: 0, low: 1, medium: 4, high: 7, critical: 9}
+    - data.office365.Severity if rule.id=91568
+    # The bands of Wazuh's dashboard, with the levels that it calls authorised events as info.
+    - {field: rule.level, from: {info: 0, low: 4, medium: 7, high: 12, critical: 15}}
   # For cloud logs the agent is only the collector, and so is the manager for syslog.
   host:
     - data.aws.resource.instanceDetails.instanceId
+    - data.aws.resource.eksClusterDetails.name
+    - data.aws.resource.rdsDbInstanceDetails.dbInstanceIdentifier
     - predecoder.hostname if agent.id=000
     - data.devname if agent.id=000
     - location as address if agent.id=000
@@ -26,10 +61,14 @@
     - data.win.eventdata.user
     - data.srcuser
     - data.win.eventdata.subjectUserName
+    - data.aws.accountId if data.aws.resource.accessKeyDetails.userType=Root
     - data.aws.userIdentity.userName
     - data.aws.userIdentity.arn
     - data.aws.resource.accessKeyDetails.userName
-    - data.office365.UserId
+    - data.office365.UserId if !data.office365.UserId=SecurityComplianceAlerts|ThreatIntel
+    - data.office365.AlertEntityId if data.office365.EntityType=User
+    - data.office365.Data.f3u
+    - data.office365.Recipients
     - data.gcp.protoPayload.authenticationInfo.principalEmail
     - data.ms-graph.userPrincipalName
     - data.github.actor
@@ -45,11 +84,11 @@
 
 - name: wazuh-5
   when: [wazuh.rule.title, wazuh.rule.level]
-  id: event.id
+  id: [wazuh.event.id, event.id]
   time: "@timestamp"
   rule: [wazuh.rule.title, wazuh.rule.id]
   severity: wazuh.rule.level
-  host: [host.name, host.hostname, wazuh.agent.name]
+  host: [host.name, host.hostname, wazuh.agent.name if !wazuh.integration.category=cloud-services]
   user: user.name
   sourceIp: source.ip
 
@@ -123,7 +162,7 @@
   time: [updatedAt, createdAt]
   rule: type
   title: title
-  severity: {field: severity, from: {info: 0, low: 1, medium: 4, high: 7, critical: 9}}
+  severity: {field: severity, from: *guardduty}
   host:
     - resource.instanceDetails.instanceId
     - resource.eksClusterDetails.name
@@ -133,6 +172,8 @@
     - resource.s3BucketDetails.name if !resource.accessKeyDetails.userName
     - service.detection.sequence.resources[resourceType=EC2_INSTANCE|EKS_CLUSTER].uid as last-part
   user:
+    # Every account has a user called Root.
+    - accountId if resource.accessKeyDetails.userType=Root
     - resource.accessKeyDetails.userName
     - resource.kubernetesDetails.kubernetesUserDetails.username
     - resource.rdsDbUserDetails.user
@@ -176,8 +217,23 @@
   time: [kibana.alert.original_time, signal.original_time, "@timestamp"]
   # A rule that runs late still raises a live alert.
   updated: "@timestamp"
-  rule: [kibana.alert.rule.name, signal.rule.name, rule.name, kibana.alert.rule.rule_id, event.code]
-  title: [kibana.alert.rule.name, signal.rule.name, rule.name, message]
+  rule:
+    - kibana.alert.rule.name
+    - signal.rule.name
+    - panw.panos.threat.name
+    - m365_defender.alert.title
+    - rule.name
+    - kibana.alert.rule.rule_id
+    - event.code
+    - rule.id
+  title:
+    - kibana.alert.rule.name
+    - signal.rule.name
+    - panw.panos.threat.name
+    - m365_defender.alert.title
+    - rule.name
+    - message
+    - rule.description
   # Each integration gives event.severity a scale of its own.
   severity:
     - field: [kibana.alert.severity, signal.rule.severity]
@@ -189,13 +245,14 @@
     - {field: [event.risk_score if event.module=endpoint, event.severity if event.module=endpoint], from: *risk}
     # The four values that Elastic's own integrations share.
     - {field: event.severity, values: {"21": low, "47": medium, "73": high, "99": critical}}
-  # In Suricata's events the host is the sensor.
+  # In a network sensor's events the host is the sensor, and in Office 365's it is the whole organisation.
   host:
-    - destination.ip as private-address if event.dataset=suricata.*
-    - source.ip as private-address if event.dataset=suricata.*
-    - host.name if !event.dataset=suricata.*
-    - host.hostname if !event.dataset=suricata.*
-    - host.ip if !event.dataset=suricata.*
+    - destination.ip as private-address if event.dataset=suricata.*|zeek.*|snort.*
+    - source.ip as private-address if event.dataset=suricata.*|zeek.*|snort.*
+    - host.name if !event.dataset=suricata.*|zeek.*|snort.*|o365.*
+    - host.hostname if !event.dataset=suricata.*|zeek.*|snort.*|o365.*
+    - m365_defender.alert.evidence.device_dns_name
+    - host.ip if !event.dataset=suricata.*|zeek.*|snort.*|m365_defender.*
   user: user.name
   sourceIp: source.ip
 
@@ -234,14 +291,15 @@
     - alertCreationTime
     - providerAlertId
     - alertWebUrl
-    - incidentName
+    - incidentName & !xdr_url
+    - incidentWebUrl
     - vendorInformation.provider
     - "@odata.type=*microsoft.graph.security*"
     - AlertId & EntityType & EvidenceRole
   within: properties
   list: [Results, results]
   id: [alertId, id, incidentId]
-  time: [createdDateTime, alertCreationTime, creationTime, createdTime, firstActivityDateTime, Timestamp, firstActivity]
+  time: [createdDateTime, alertCreationTime, creationTime, createdTime, firstActivityDateTime, Timestamp, firstActivity, TimeGenerated]
   updated: [lastUpdateDateTime, lastUpdateTime, lastUpdatedTime, lastModifiedDateTime, lastActivity]
   title: [title, incidentName, alertName, displayName]
   severity: severity
@@ -251,6 +309,8 @@
     - devices.deviceDnsName
     - hostStates.fqdn
     - DeviceName
+    - AdditionalFields.Host.NetBiosName
+    - AdditionalFields.ImageFile.Host.NetBiosName
     - machineId
     - impactedAssets
   user:
@@ -266,7 +326,7 @@
   sourceIp: [evidence.ipAddress, entities.ipAddress, networkConnections.sourceAddress, RemoteIP]
 
 - name: crowdstrike
-  when: [composite_id & severity, detection_id & max_severity]
+  when: [composite_id & severity, composite_id & score, detection_id & max_severity]
   list: resources
   id: [composite_id, detection_id]
   time: [timestamp, created_timestamp, first_behavior]
@@ -275,7 +335,7 @@
   title: [display_name, name, description]
   severity:
     - field: [severity_name, max_severity_displayname]
-    - {field: [severity, max_severity], from: {info: 0, low: 20, medium: 40, high: 60, critical: 80}}
+    - {field: [severity, max_severity], from: &falcon {info: 0, low: 20, medium: 40, high: 60, critical: 80}}
   host: [device.hostname, host_names, source_endpoint_host_name]
   user: [user_name, user_names, source_account_name, behaviors.user_name]
   sourceIp: [source_endpoint_ip_address, source_ips]
@@ -283,16 +343,33 @@
 - name: crowdstrike-stream
   when: metadata.eventType & metadata.eventCreationTime
   skip: metadata.eventType=*AuditEvent|RemoteResponseSession*|ScheduledReport*
-  id: [event.CompositeId, event.DetectId, event.IncidentID]
+  id: [event.CompositeId, event.DetectId, event.IncidentID, event.IdentityProtectionIncidentId]
   time: metadata.eventCreationTime
-  rule: [event.Name, event.DetectName, metadata.eventType]
+  rule:
+    - event.Name
+    - event.DetectName
+    - event.PolicyStatement
+    - event.RuleName
+    - event.IncidentType if metadata.eventType=IdentityProtectionEvent
+    - metadata.eventType
   severity:
     - event.SeverityName
     - field: event.Severity if metadata.eventType=DetectionSummaryEvent
       values: {"1": info, "2": low, "3": medium, "4": high, "5": critical}
-  host: [event.Hostname, event.ComputerName, event.SourceEndpointHostName, event.HostID]
+    - field:
+        - event.Severity if metadata.eventType=EppDetectionSummaryEvent|MobileDetectionSummaryEvent
+        - event.ThreatgraphIndicators.Severity
+      from: *falcon
+  host:
+    - event.Hostname
+    - event.ComputerName
+    - event.SourceEndpointHostName
+    - event.EndpointName
+    - event.ThreatgraphIndicators.Hostname
+    - event.ResourceId
+    - event.HostID
   user: [event.UserName, event.SourceAccountName]
-  sourceIp: event.SourceEndpointIpAddress
+  sourceIp: [event.SourceEndpointIpAddress, event.UserSourceIp]
 
 - name: sentinelone
   when: [threatInfo.threatId, threatInfo.threatName, alertInfo.alertId & ruleInfo.name]
@@ -306,15 +383,29 @@
   host: [agentRealtimeInfo.agentComputerName, agentDetectionInfo.name]
   user: [threatInfo.processUser, sourceProcessInfo.user, agentDetectionInfo.agentLastLoggedInUserName]
 
+- name: sentinelone-unified
+  when: detectionSource.vendor=SentinelOne & detectedAt
+  within: node
+  list: data.alerts.edges
+  id: id
+  time: detectedAt
+  updated: updatedAt
+  rule: name
+  severity: severity
+  host: asset.name
+  user: asset.lastLoggedInUser
+
 - name: cortex-xdr
   when: [alert_id & detection_timestamp, incident_id & xdr_url]
+  within: incident
   list: [reply.alerts, reply.alerts.data, reply.incidents]
   id: [alert_id, incident_id]
   time: [detection_timestamp, creation_time]
   updated: [last_modified_ts, modification_time]
   rule: [name, description]
-  severity: severity
-  host: [host_name, hosts, host_ip]
+  severity: [manual_severity, severity]
+  # An incident has each host with its agent's id.
+  host: [host_name, hosts as before-colon, host_ip]
   user: [user_name, events.user_name, users]
   sourceIp: [action_remote_ip, events.action_remote_ip]
 
@@ -332,13 +423,22 @@
 
 - name: okta
   when: eventType & published & uuid
+  list: data.events
   id: uuid
   time: published
   rule: eventType
   title: displayMessage
-  # Okta logs at INFO much that someone would forward as an alert, such as a reset of every factor.
-  severity: {field: severity, values: {debug: info, info: low, warn: medium, error: high}}
-  user: ["actor[type=User].alternateId", "target[type=User].alternateId"]
+  # Its severity is only a level of logging. Much that someone would forward as an alert is at INFO or DEBUG.
+  severity:
+    - field: severity if debugContext.debugData.risk=* level=HIGH*|{level=HIGH*
+      values: {debug: high, info: high, warn: high, error: high}
+    - {field: debugContext.debugData.threatDetections.* if !outcome.result=DENY, values: {high: high, critical: critical}}
+    - {field: severity, values: {debug: low, info: low, warn: medium, error: high}}
+  user:
+    # The actor is whoever reported the risk.
+    - target[type=User].alternateId if eventType=user.risk.*
+    - actor[type=User].alternateId
+    - target[type=User].alternateId
   sourceIp: client.ipAddress
 
 - name: google-scc
@@ -348,7 +448,7 @@
   id: name
   time: [eventTime, createTime]
   rule: category
-  severity: severity
+  severity: [severity, sourceProperties.SeverityLevel, sourceProperties.detectionPriority]
   # A whole project or organisation is not what was attacked.
   host: resourceName if !resourceName=//cloudresourcemanager*
   user: access.principalEmail
@@ -356,21 +456,23 @@
 
 - name: zeek
   when: [ts & note, ts & _path]
-  skip: "!note & _path=conn|dns|http|ssl|x509|files|dhcp|ntp|ssh|smtp|stats|capture_loss"
+  skip:
+    - "!note & _path=conn|dns|http|ssl|x509|files|dhcp|ntp|ssh|smtp|stats|capture_loss"
+    - "!note & _path=kerberos|smb_files|smb_mapping|dce_rpc|ntlm|rdp|ftp|pe|ocsp|software|known_*"
   id: uid
   time: ts
-  rule: [note, name, seen.indicator_type]
-  title: msg
-  sourceIp: [src, id.orig_h, dst]
+  rule: [sig_id, note, name, seen.indicator_type]
+  title: [msg, event_msg]
+  sourceIp: [src, src_addr, id.orig_h, dst]
 
 - name: hayabusa
-  when: RuleTitle & Level & Computer
-  time: Timestamp
-  rule: RuleTitle
+  when: [RuleTitle & Level & Computer, timestamp_desc=hayabusa]
+  time: [Timestamp, datetime]
+  rule: [RuleTitle, message]
   severity: Level
   host: Computer
-  user: [Details.TgtUser, Details.User, Details.SrcUser]
-  sourceIp: Details.SrcIP
+  user: [Details.TgtUser, Details.User, Details.SrcUser, AllFieldInfo.TargetUserName]
+  sourceIp: [Details.SrcIP, Details.IpAddress, AllFieldInfo.IpAddress]
 
 - name: cef
   when: cef.signature_id
@@ -398,24 +500,19 @@
   time: result._time
   rule: [result.rule_name, search_name]
   severity: {field: [result.urgency, result.severity]}
-  host: [result.dest, result.orig_host, result.host if !result.index=notable]
+  host:
+    - result.dest if !result.dest=* *
+    - result.orig_host if !result.dest=* * & !result.orig_sourcetype=o365:*|azure:*|aws:*|okta*
+    - result.host if !result.index=notable & !result.sourcetype=stash
   user: [result.user, result.src_user]
   sourceIp: [result.src_ip, result.src as address]
 
-# Notables, search results and the export endpoint.
+# Other search results.
 - name: splunk
-  when: _time
-  within: result
-  list: results
-  id: event_id
-  time: _time
-  rule: [rule_name, search_name, signature, rule]
-  title: [rule_title, rule_name, search_name, signature, title]
-  severity: [urgency, severity]
-  # A notable's host is the search head that wrote it.
-  host: [dest, orig_host, src as name, host if !search_name & !sourcetype=stash & !index=notable]
-  user: [user, src_user]
-  sourceIp: [src_ip, src as address, source_ip]
+  <<: *splunk
+  when: [_time, preview & lastrow & !result.*]
+  # All that an export says when it has found nothing.
+  skip: preview & lastrow & !_time
 
 - name: native
   when: rule & severity

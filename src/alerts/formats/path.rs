@@ -48,6 +48,7 @@ enum Filter {
     Name,
     /// What follows the last slash.
     LastPart,
+    BeforeColon,
 }
 
 impl FromStr for Path {
@@ -122,8 +123,11 @@ impl FromStr for Source {
         let (path, filter) = rest
             .split_once(" as ")
             .map_or((rest, None), |(a, b)| (a, Some(b.trim())));
-        let unknown =
-            |_| format!("in {text:?}, `as` takes address, private-address, name or last-part");
+        let unknown = |_| {
+            format!(
+                "in {text:?}, `as` takes address, private-address, name, last-part or before-colon"
+            )
+        };
         Ok(Self {
             text: text.into(),
             path: path.parse()?,
@@ -189,7 +193,10 @@ impl Source {
             };
             match (filter, text.parse()) {
                 (Filter::LastPart, _) => text.rsplit('/').next().map(Into::into),
-                (Filter::Address, Ok(_)) | (Filter::Name, Err(_)) => Some(text),
+                (Filter::BeforeColon, Err(_)) => text.split(':').next().map(Into::into),
+                (Filter::Address | Filter::BeforeColon, Ok(_)) | (Filter::Name, Err(_)) => {
+                    Some(text)
+                }
                 (Filter::PrivateAddress, Ok(IpAddr::V4(it))) => it.is_private().then_some(text),
                 (Filter::PrivateAddress, Ok(IpAddr::V6(it))) => {
                     it.is_unique_local().then_some(text)

@@ -224,3 +224,81 @@ fn a_sentinel_incident() {
         "Mass download high 2025-03-04 10:15:00 UTC"
     );
 }
+
+#[test]
+fn a_tools_own_reading_counts_and_not_that_of_the_event_inside() {
+    assert_reads(
+        "nested.ndjson",
+        &[
+            "splunk-notable|-|10:15:00|high|R|h1|-|-",
+            "splunk-notable|-|10:15:00|high|R|-|kim|-",
+            "elastic|-|10:15:00|critical|R|-|-|-",
+            "cortex-xdr|7|10:15:00|high|D|h1|-|-",
+        ],
+    );
+}
+
+#[test]
+fn a_level_of_logging_does_not_hide_a_findings_severity() {
+    assert_reads(
+        "severities.ndjson",
+        &[
+            "wazuh|1|10:15:00|critical|Trojan:EC2/X|i-1|-|-",
+            "wazuh|1|10:15:00|critical|Trojan:EC2/X|i-1|-|-",
+            "wazuh|1|10:15:00|high|N|-|kim|-",
+            "okta|u|10:15:00|high|user.session.start|-|kim|-",
+            "okta|u|10:15:00|low|user.session.start|-|kim|-",
+            "okta|u|10:15:00|high|security.threat.detected|-|kim|-",
+            "crowdstrike-stream|-|10:15:00|high|N|h1|-|-",
+            "cortex-xdr|7|10:15:00|critical|D|h1|-|-",
+        ],
+    );
+}
+
+#[test]
+fn a_name_that_many_share_is_no_entity() {
+    assert_reads(
+        "shared-names.ndjson",
+        &[
+            "splunk-notable|-|10:15:00|high|R|-|kim|-",
+            "splunk-notable|-|10:15:00|high|R|-|kim|-",
+            "elastic|-|10:15:00|high|R|-|kim|-",
+            "elastic|-|10:15:00|high|R|10.0.0.5|-|-",
+            "elastic|-|10:15:00|high|R|pc-1|-|-",
+            "wazuh-5|e|10:15:00|medium|T|-|kim|-",
+            "guardduty|g|10:15:00|low|T|-|111122223333|-",
+            "okta|u|10:15:00|low|user.risk.detect|-|ana|-",
+            "crowdstrike-stream|-|10:15:00|high|P|-|kim|-",
+        ],
+    );
+}
+
+#[test]
+fn pages_and_messages_are_opened() {
+    assert_reads(
+        "pages.ndjson",
+        &[
+            "okta|u|10:15:00|low|user.account.lock|-|kim|-",
+            "cortex-xdr|7|10:15:00|high|D|h1|-|-",
+            "sentinelone-unified|s|10:15:00|critical|N|h1|-|-",
+            "google-scc|f|10:15:00|high|C|//compute/vm-1|-|-",
+            "google-scc|f|10:15:00|high|C|//compute/vm-1|-|-",
+            "splunk-notable|-|10:15:00|high|R|h1|-|-",
+            "skipped",
+        ],
+    );
+}
+
+#[test]
+fn a_notable_is_the_same_alert_wherever_a_search_finds_it() {
+    let digest = |place: u32, user: &str| {
+        let result = json!({"_time": 1_741_083_300, "_serial": place, "search_name": "R", "urgency": "high", "user": user});
+        let line = json!({"preview": false, "offset": place, "result": result}).to_string();
+        match read(line.as_bytes()).remove(0).content {
+            Content::Alert(found) => found.digest,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(digest(0, "kim"), digest(3, "kim"));
+    assert_ne!(digest(0, "kim"), digest(0, "ana"));
+}
