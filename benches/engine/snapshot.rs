@@ -18,15 +18,13 @@ pub async fn snapshot() -> Vec<Row> {
         let (most_due, wait) = hold(per_second).await;
         let scenario = format!("{per_second} a second under a ten-minute snapshot");
         let measured = format!("at most {most_due} due; p95 wait {wait:.2} s in the last minute");
-        rows.push(match per_second {
-            30 => Row::judged(
-                &scenario,
-                measured,
-                "under a second's worth due",
-                most_due < 30,
-            ),
-            _ => Row::reported(&scenario, measured),
-        });
+        let keeps_up = most_due < i64::from(per_second);
+        rows.push(Row::judged(
+            &scenario,
+            measured,
+            "under a second's worth due",
+            keeps_up,
+        ));
     }
     rows
 }
