@@ -60,8 +60,12 @@ async function signIn(token) {
   leavePage();
   [signedIn, shownPath] = [null, null];
   if (token) storeToken(token);
+  const { signal } = leaving;
   try {
-    signedIn = await get("me");
+    const me = await get("me");
+    // The person may have signed out, or in again, meanwhile.
+    if (signal.aborted) return;
+    signedIn = me;
   } catch (error) {
     // A refusal has already ended the session. Any other failure is worth another try with the same token.
     if (!(error instanceof ApiError && error.status === 401)) void showSignIn(messageOf(error));
