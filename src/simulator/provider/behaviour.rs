@@ -88,6 +88,9 @@ pub struct Behaviour {
     /// Keep a record of every call, for `Simulator::calls`.
     #[arg(skip)]
     pub record: bool,
+    /// This many downloads get a 404 before any succeeds.
+    #[arg(skip)]
+    pub failed_downloads: u64,
 }
 
 impl Default for Behaviour {
@@ -119,6 +122,7 @@ impl Default for Behaviour {
             job_reply_delay: Duration::ZERO,
             seed: 0,
             record: false,
+            failed_downloads: 0,
         }
     }
 }

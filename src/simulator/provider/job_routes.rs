@@ -106,7 +106,14 @@ async fn list_files(State(shelves): State<Shelves>) -> Json<Value> {
 }
 
 async fn download(State(shelves): State<Shelves>, Path(id): Path<String>) -> Reply<Bytes> {
-    shelves.books.open().stats.downloads += 1;
+    let is_lost = {
+        let mut books = shelves.books.open();
+        books.stats.downloads += 1;
+        books.stats.downloads <= books.behaviour.failed_downloads
+    };
+    if is_lost {
+        return Err(NOT_FOUND);
+    }
     Ok(shelves.open().files.get(&id).ok_or(NOT_FOUND)?.1.clone())
 }
 

@@ -302,7 +302,7 @@ async fn a_job_reserves_about_half_of_a_tenants_budget() {
 }
 
 #[tokio::test]
-async fn a_worker_that_comes_back_days_late_still_keeps_the_finished_lines() {
+async fn a_worker_that_comes_back_days_late_keeps_the_finished_lines_despite_a_404() {
     let rig = rig(Dialect::OpenAI, slow(), 50).await;
     rig.db.enqueue("default", "a", 10).await;
     let worker = rig.workers("default", 1, 4).remove(0);
@@ -311,7 +311,7 @@ async fn a_worker_that_comes_back_days_late_still_keeps_the_finished_lines() {
     rig.db
         .execute("UPDATE triage.jobs SET deadline = now() - interval '3 days'")
         .await;
-    rig.provider.set(with(|_| {}));
+    rig.provider.set(with(|it| it.failed_downloads = 2));
     let _workers = rig.workers("default", 1, 4);
     until_done(&rig).await;
     assert_eq!(
