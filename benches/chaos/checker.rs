@@ -160,7 +160,7 @@ pub async fn check(world: &World) -> Findings {
 fn was_abandoned(world: &World, call: &Call) -> bool {
     world.absences.iter().any(|(seat, from, to)| {
         call.caller.as_ref() == Some(seat)
-            && call.started < *to + Duration::from_millis(100)
+            && call.started < *to + HANG_UP_LAG
             && call.ended.is_none_or(|ended| ended > *from)
     })
 }

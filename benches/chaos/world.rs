@@ -171,7 +171,8 @@ impl World {
                     break;
                 }
                 let spent = format!(
-                    "SELECT sum(input_tokens + output_tokens) FROM triage.calls WHERE tenant = '{CAPPED}'"
+                    "SELECT sum(input_tokens + output_tokens) FROM triage.calls WHERE tenant = '{CAPPED}'
+                     GROUP BY triage.month_of(triage.utc_day(ended_at)) ORDER BY 1 DESC LIMIT 1"
                 );
                 self.spent_of_budget = Some(self.rig.db.scalar(&spent).await);
                 self.rig.db.declare(CAPPED, serde_json::json!({})).await;

@@ -1,7 +1,7 @@
 //! Taking turns at a tenant's rows.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::{Deref, DerefMut};
 
 use sqlx::{PgConnection, Postgres, Transaction};
@@ -16,14 +16,14 @@ const LINES: usize = 1024;
 /// one tenant's senders would hold every connection of the pool, and keep all other tenants out.
 pub struct Turns {
     lines: Vec<Mutex<()>>,
-    hasher: RandomState,
+    hasher: BuildHasherDefault<DefaultHasher>,
 }
 
 impl Default for Turns {
     fn default() -> Self {
         Self {
             lines: (0..LINES).map(|_| Mutex::default()).collect(),
-            hasher: RandomState::new(),
+            hasher: BuildHasherDefault::new(),
         }
     }
 }

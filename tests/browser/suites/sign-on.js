@@ -11,11 +11,11 @@ const GROUPS = [{ group: "soc", roles: ["review"] }, { group: "partner", roles: 
 
 browserTest("single sign-on gives each person their groups' rights, and refuses a spoilt answer", async (tab) => {
   const { server, address } = await listening();
-  server.close();
   const [site, secret] = [`http://${address}`, join(product.scratch, "client-secret")];
   const identity = await startProvider(`${site}/auth/callback`);
   await writeFile(secret, "a-secret\n");
   const settings = JSON.stringify({ issuer: identity.issuer, clientId: "triage", groups: GROUPS });
+  server.close();
   const own = await Product.start(["--port", new URL(site).port, "--public-url", site, "--sign-on", settings, "--client-secret-file", secret]);
   // The provider's own pages ask for a font from elsewhere.
   await tab.route((url) => url.hostname !== "127.0.0.1", (route) => route.abort());

@@ -36,7 +36,7 @@ a_failover_and_its_return_happen_under_gitops() {
   ready failover
   rolled_out failover-worker "$queue"
   before=$(lives "$queue")
-  while sleep 1; do sync_fallback; done &
+  while sleep 1 && [[ ! -e $work/synced ]]; do sync_fallback; done &
   syncing=$!
   background+=("$syncing")
 
@@ -51,7 +51,9 @@ a_failover_and_its_return_happen_under_gitops() {
   decided_by spare model-held
   kubectl exec deployment/triage-gateway -- triage model resume main
   check is "$before" lives "$queue"
-  kill "$syncing"
+  # Killing it could leave an apply running, which would bring the queue back.
+  touch "$work/synced"
+  wait "$syncing"
   kubectl delete triagequeue/failover triagemodel/spare deployment/triage-spare service/triage-spare
   eventually is 0 count_pods "$queue"
 }

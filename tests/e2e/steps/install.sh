@@ -38,6 +38,7 @@ uninstalling_keeps_the_data_and_kustomize_takes_over() {
   local before
   helm uninstall triage
   eventually is 0 count_pods "$(role operator)"
+  eventually is 0 count_pods "$(role gateway)"
   refresh_secrets
   enqueue uninstalled 1
   eventually has_stopped_taking_work

@@ -48,6 +48,7 @@ kind: TriageTenant
 metadata: {name: troubled}
 spec: {budget: {tokensPerDay: 1}, expectAlertsWithin: 1s}
 YAML
+  kubectl wait triagetenant/troubled --for condition=Ready --timeout "${patience}s"
   enqueue troubled 1
   {
     jq -r --arg namespace "$namespace" '.panels[].targets[].expr

@@ -5,7 +5,7 @@ declared_post() {
     http://triage-gateway:8080/v1/alerts
 }
 
-is_refused() { [[ $(declared_post "$1" 2>&1) == *401* ]]; }
+is_refused() { [[ $(fetch --header "Authorization: Bearer $1" http://triage-gateway:8080/v1/me 2>&1) == *401* ]]; }
 
 one_resource_onboards_a_tenant() {
   local made token deleted
@@ -22,12 +22,14 @@ spec:
 YAML
   kubectl wait triagetenant/declared --for condition=Ready --timeout 60s
   check declared_post "$token"
+  refute is_refused "$token"
   decided declared 1
   check is t sql "SELECT prompt LIKE '%jump-1 is the admins%' FROM triage.calls WHERE tenant = 'declared'"
 
   enqueue declared 10
   kubectl wait triagetenant/declared --for condition=OverBudget --timeout 90s
-  check is t sql "SELECT sum(input_tokens + output_tokens) <= 3000 FROM triage.calls WHERE tenant = 'declared'"
+  check is t sql "SELECT DISTINCT sum(input_tokens + output_tokens) <= 3000 FROM triage.calls WHERE tenant = 'declared'
+                  GROUP BY triage.utc_day(ended_at)"
 
   kubectl delete triagetenant/declared
   deleted=$SECONDS

@@ -18,7 +18,6 @@ async fn start(behaviour: Behaviour, max_attempts: u32) -> (Rig, Vec<Process>) {
         spec.retry.max_attempts = max_attempts;
         spec.retry.backoff = Period::millis(5);
         spec.emergency_stop.probe_after = Period::millis(50);
-        spec.batch.item_timeout = Period::secs(3);
     })
     .await;
     let workers = rig.workers("default", 2, 4);
@@ -176,6 +175,8 @@ async fn a_call_past_the_item_timeout_is_cut_off_and_retried() {
         2,
     )
     .await;
+    rig.queue("default", |spec| spec.batch.item_timeout = Period::secs(3))
+        .await;
     rig.db.enqueue("default", "a", 1).await;
     until("the call hangs", async || {
         rig.provider.stats().in_flight == 1

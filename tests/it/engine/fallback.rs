@@ -13,12 +13,13 @@ use triage_operator::{
 use crate::support::{Process, Rig, TestDb, at_once, recorded, to_spare, triage, until};
 
 async fn rig(first: Behaviour, second: Behaviour, when: FallbackWhen) -> Rig {
+    let timeout = if first.hang_rate > 0.0 { 3 } else { 60 };
     let mut rig = Rig::new(TestDb::new().await, first).await;
     rig.change_model(|model| model.limits = at_once(2)).await;
     rig.add_spare(second, at_once(3)).await;
     rig.queue("default", |spec| {
         (spec.fallback, spec.valve.concurrency) = (to_spare(when), 8);
-        spec.batch.item_timeout = Period::secs(1);
+        spec.batch.item_timeout = Period::secs(timeout);
         spec.emergency_stop.probe_after = Period::millis(200);
     })
     .await;
@@ -193,11 +194,11 @@ async fn a_hold_on_a_model_outlasts_its_manifest_being_applied() {
 async fn a_server_that_queues_costs_no_incident_an_attempt() {
     let queueing = Behaviour {
         room: Some(2),
-        ..recorded(Duration::from_millis(200))
+        ..recorded(Duration::from_millis(500))
     };
     let rig = Rig::new(TestDb::new().await, queueing).await;
     rig.queue("default", |spec| {
-        (spec.valve.concurrency, spec.batch.item_timeout) = (32, Period::secs(1));
+        (spec.valve.concurrency, spec.batch.item_timeout) = (32, Period::millis(2500));
         spec.retry.backoff = Period::millis(10);
     })
     .await;

@@ -26,6 +26,12 @@ pub async fn rig(valve: u32, at_once: u32) -> Rig {
     rig
 }
 
+/// A real worker keeps saying that it wants room. One played by hand may be slow to.
+pub async fn make_wants_last(rig: &Rig) {
+    let sql = "CREATE OR REPLACE FUNCTION triage.want_lasts() RETURNS interval LANGUAGE sql IMMUTABLE RETURN interval '1 hour'";
+    rig.db.execute(sql).await;
+}
+
 impl<'a> Hand<'a> {
     pub fn new(rig: &'a Rig, queue: &'a str, name: &str) -> Self {
         Self::on(&rig.db, queue, name)

@@ -46,8 +46,7 @@ fn script(lines: std::ops::Range<usize>) -> String {
 }
 
 async fn verdicts(rig: &Rig) -> Vec<String> {
-    let _worker = rig.workers("default", 1, 4);
-    rig.until_drained().await;
+    rig.drain_with_a_worker().await;
     rig.db.scalar("SELECT array_agg(concat_ws(' ', verdict, reason) ORDER BY incident_id) FROM triage.verdicts").await
 }
 

@@ -129,8 +129,7 @@ async fn each_tenant_has_a_safety_identifier_that_does_not_give_its_name_away() 
         .await;
         for tenant in ["acme", "globex", "acme"] {
             rig.db.enqueue_payload(tenant, json!({})).await;
-            let _worker = rig.workers("default", 1, 4);
-            rig.until_drained().await;
+            rig.drain_with_a_worker().await;
         }
         let field = if api == Dialect::OpenAI {
             "/safety_identifier"

@@ -6,7 +6,7 @@ use triage_operator::{
     store::{Obstacle, Outcome, Report},
 };
 
-use super::hand::{Hand, ended, rig};
+use super::hand::{Hand, ended, make_wants_last, rig};
 use crate::models::stub::{Stub, completion, rig_on};
 use crate::support::Rig;
 
@@ -67,11 +67,12 @@ async fn the_verdict_stands_with_a_note_when_no_rationale_is_to_be_had() {
 #[tokio::test]
 async fn a_backlogs_second_calls_book_nothing_ahead_of_live_work() {
     let mut rig = rig(20, 100).await;
+    make_wants_last(&rig).await;
     rig.queue("live", |spec| spec.priority = 10).await;
     rig.db.enqueue("default", "a", 9).await;
     rig.db.enqueue("live", "a", 1).await;
     let firsts = Hand::new(&rig, "default", "x").claim(9).await;
-    rig.change_model(|model| model.limits.requests_per_minute = Some(30))
+    rig.change_model(|model| model.limits.requests_per_minute = Some(1))
         .await;
     let (backlog, live) = (
         Hand::new(&rig, "default", "x"),
@@ -89,7 +90,7 @@ async fn a_backlogs_second_calls_book_nothing_ahead_of_live_work() {
             .len(),
         1
     );
-    let soon = "triage.model_state WHERE next_request_at < now() + interval '2.1 seconds'";
+    let soon = "triage.model_state WHERE next_request_at < now() + interval '62 seconds'";
     assert_eq!(rig.db.count(soon).await, 1);
 
     assert_eq!(

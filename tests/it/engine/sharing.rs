@@ -5,12 +5,13 @@ use triage_operator::{
     store::{Lease, Obstacle, Outcome, Report},
 };
 
-use super::hand::{Hand, answered, ended, rig};
+use super::hand::{Hand, answered, ended, make_wants_last, rig};
 use crate::support::{Rig, until};
 
 /// The queues, in the order in which they got a model with room for one, while both always want it.
 async fn contest(live_priority: i32, starts: usize) -> String {
     let rig = rig(5, 1).await;
+    make_wants_last(&rig).await;
     rig.queue("live", |spec| spec.priority = live_priority)
         .await;
     let mut hands: Vec<(char, Hand, Vec<Lease>)> = Vec::new();

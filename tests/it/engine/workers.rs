@@ -156,8 +156,9 @@ async fn a_killed_worker_loses_nothing_and_a_frozen_one_writes_no_second_verdict
     rig.queue("default", |spec| spec.batch.item_timeout = Period::secs(3))
         .await;
     rig.provider.set(recorded(Duration::from_millis(1500)));
-    rig.db.enqueue("default", "a", 4).await;
     let mut doomed = rig.workers("default", 2, 2);
+    rig.until_listening(2).await;
+    rig.db.enqueue("default", "a", 4).await;
     until_in_flight(&rig, 4).await;
     doomed[0].signal(Signal::SIGKILL);
     doomed[1].signal(Signal::SIGSTOP);

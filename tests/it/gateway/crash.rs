@@ -100,7 +100,9 @@ async fn every_acknowledged_alert_is_stored_and_every_verdict_delivered() {
     .await;
     // Stands in for the 30 s after which the dead gateway's leases run out.
     site.db
-        .execute("UPDATE triage.outbox SET due_at = due_at - interval '30 seconds'")
+        .execute(
+            "LOCK triage.outbox; UPDATE triage.outbox SET due_at = due_at - interval '30 seconds'",
+        )
         .await;
     receiver.log().health = Health::Up;
 

@@ -117,6 +117,10 @@ async fn an_erased_tenant_leaves_nothing_to_read_or_deliver() {
     let receiver = Receiver::start(Health::Failing).await;
     site.write("webhooks.yaml", &json!([receiver.entry("soar")]));
     let gateway = site.gateway().await;
+    until("it is registered", async || {
+        site.db.count("triage.receivers").await == 1
+    })
+    .await;
     for tenant in ["leaving", "staying"] {
         gateway
             .review(site.decided(tenant, "benign", 1).await[0], "benign")

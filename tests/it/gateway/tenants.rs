@@ -268,7 +268,8 @@ async fn refused_deliveries_delay_no_other_and_are_set_aside_until_they_are_rese
         "it did not wait for second tries"
     );
 
-    let hurry = "UPDATE triage.outbox SET attempts = 8, due_at = now() WHERE attempts < 8 AND due_at < now() + interval '9 s'";
+    let hurry = "UPDATE triage.outbox SET attempts = 8, due_at = now() WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM triage.outbox WHERE attempts < 8 AND due_at < now() + interval '9 s' FOR UPDATE SKIP LOCKED))";
     until("all are set aside", async || {
         site.db.execute(hurry).await;
         site.db

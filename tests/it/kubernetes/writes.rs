@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
+use triage_operator::api::TriageModel;
 
 use super::scaling::{simulated, taking};
 use crate::support::until;
@@ -37,6 +38,13 @@ async fn under_load_status_is_written_once_in_five_seconds_and_at_rest_only_the_
     cluster.db.execute("DELETE FROM triage.waiting").await;
     until("status shows the rest", async || {
         cluster.status("live").await.state.unwrap() == "Idle"
+    })
+    .await;
+    until("so does the model's", async || {
+        let spent = cluster.db.store.sample_models().await.unwrap()[0].tokens_today;
+        let model = cluster.api::<TriageModel>().get("main").await.unwrap();
+        let status = model.status.unwrap();
+        (status.in_flight, status.tokens_today) == (Some(0), Some(spent))
     })
     .await;
 

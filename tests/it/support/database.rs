@@ -8,8 +8,10 @@ use std::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
+    time::Duration,
 };
 
+use chrono::{Timelike, Utc};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 use triage_operator::{
@@ -128,6 +130,11 @@ pub struct TestDb {
 
 impl TestDb {
     pub async fn new() -> Self {
+        // Daily caps and budgets start afresh at midnight, so no test begins just before it.
+        let left_of_day = 86_400 - u64::from(Utc::now().num_seconds_from_midnight());
+        if left_of_day < 120 {
+            tokio::time::sleep(Duration::from_secs(left_of_day)).await;
+        }
         Server::shared().database().await
     }
 

@@ -139,6 +139,13 @@ impl Rig {
         .await;
     }
 
+    /// The worker ends in good order, since the last claim of a killed one could take what is enqueued next.
+    pub async fn drain_with_a_worker(&self) {
+        let worker = self.workers("default", 1, 4).remove(0);
+        self.until_drained().await;
+        worker.terminate().await;
+    }
+
     /// Waiting incidents as `triage.enqueue` leaves them, written in bulk, dealt out to `tenant-0`, `tenant-1` and so on.
     pub async fn flood(&self, queue: &str, tenants: i32, count: i32) {
         sqlx::query(

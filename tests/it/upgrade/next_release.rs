@@ -83,7 +83,7 @@ async fn an_upgrade_gives_way_to_an_open_transaction_and_then_succeeds() {
 
 #[tokio::test]
 async fn a_worker_of_the_release_before_finishes_takes_nothing_new_and_says_why() {
-    let rig = Rig::new(TestDb::new().await, recorded(Duration::from_secs(2))).await;
+    let rig = Rig::new(TestDb::new().await, recorded(Duration::from_secs(5))).await;
     rig.queue("default", |spec| spec.valve.concurrency = 2)
         .await;
     rig.db.enqueue("default", "a", 10).await;
