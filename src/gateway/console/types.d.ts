@@ -37,6 +37,7 @@ interface PageContext {
   /** Aborts when the page is left. */
   signal: AbortSignal;
   redraw(): void;
+  databaseIsAway(): boolean;
   /** Loads all that the page watches, now. */
   refresh(): Promise<void>;
   watch<Path extends keyof Replies>(

@@ -49,6 +49,8 @@ ownProductTest("a restart logs the valve that it resets, and a removed queue is 
 ownProductTest("with the database stopped, the page says what has stopped and no queue looks well", async (tab, own) => {
   await tab.goto(own.signInLink);
   await button(panel(tab, "Queue default"), "Pause").waitFor();
+  // Another of the page's requests may be the first to fail.
+  await tab.route((url) => url.pathname === "/v1/queues", () => undefined);
   const pidFile = (await readdir(own.data, { recursive: true })).find((name) => name.endsWith("postmaster.pid")) ?? assert.fail();
   process.kill(Number.parseInt(await readFile(join(own.data, pidFile), "utf8")), "SIGINT");
   await sees(tab.getByRole("alert"), /triage and intake have stopped.*Check that Postgres is running/);

@@ -94,6 +94,7 @@ function showPage(me) {
     query,
     signal,
     redraw,
+    databaseIsAway: () => watched.some((live) => live.error?.isDatabase),
     refresh: async () => void (await Promise.all(watched.map((live) => live.refresh()))),
     watch(source, parameters, seconds) {
       const load = (/** @type {Replies[typeof source] | undefined} */ last) => get(source, typeof parameters === "function" ? parameters(last) : parameters);

@@ -22,7 +22,7 @@ export function queuesPage(context) {
     loaded(queues, ({ queues: all }) => all.length === 0
       ? empty("No queues yet", "Apply a TriageModel and a TriageQueue, and the queue appears here.")
       : [
-        all.map((queue, rank) => queueCard(context, queue, charts(queue, rank), queues.error !== undefined)),
+        all.map((queue, rank) => queueCard(context, queue, charts(queue, rank), queues.error !== undefined || context.databaseIsAway())),
         h("div", { class: "columns" },
           h("div", { class: "stack" },
             panel("Model quota", loaded(models, (reply) => quotaUse(reply.models))),
