@@ -63,12 +63,7 @@ fn characters(json: &str) -> impl Iterator<Item = (char, bool)> {
 /// Whether valid JSON text nests more than `limit` levels.
 pub fn is_deeper_than(json: &str, limit: usize) -> bool {
     // Nearly every alert has too few brackets to need the slower walk.
-    if json
-        .bytes()
-        .filter(|byte| matches!(byte, b'{' | b'['))
-        .count()
-        <= limit
-    {
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).count() <= limit {
         return false;
     }
     let mut depth = 0usize;

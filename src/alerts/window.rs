@@ -109,7 +109,7 @@ impl<'a> Window<'a> {
 
     pub fn consume(&mut self, count: usize) {
         let passed = &self.bytes()[..count];
-        let lines = passed.iter().filter(|&&byte| byte == b'\n').count();
+        let lines = memchr::memchr_iter(b'\n', passed).count();
         self.column = match lines {
             0 => self.column + count,
             _ => passed

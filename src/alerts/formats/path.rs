@@ -216,7 +216,17 @@ fn walk<T>(value: &Value, path: &str, read: &dyn Fn(&Value) -> Option<T>) -> Opt
         Value::Null => None,
         _ if path.is_empty() => read(value),
         Value::Object(fields) => {
-            (fields.iter()).find_map(|(key, value)| walk(value, after_key(path, key)?, read))
+            // Nearly every key fails at its first letter, and this is most of what reading an alert costs.
+            let first = path.as_bytes()[0].to_ascii_lowercase();
+            let may_fit = |key: &str| {
+                first == b'*'
+                    || key
+                        .as_bytes()
+                        .first()
+                        .is_some_and(|it| it.to_ascii_lowercase() == first)
+            };
+            let mut fields = fields.iter().filter(|(key, _)| may_fit(key));
+            fields.find_map(|(key, value)| walk(value, after_key(path, key)?, read))
         }
         _ => walk(&inner_json(value)?, path, read),
     }
