@@ -36,6 +36,8 @@ ALTER TABLE triage.model_state
     ADD COLUMN stretch_starts integer NOT NULL DEFAULT 0,
     -- The most calls at once that were accepted since the last pause.
     ADD COLUMN accepted_load integer NOT NULL DEFAULT 0,
+    -- The number of starts when a throttled call last taught something.
+    ADD COLUMN starts_when_throttled bigint,
     -- For a server that queues calls: the most at once, and the start after which it was last lowered.
     ADD COLUMN queue_window float8,
     ADD COLUMN lowered_after bigint NOT NULL DEFAULT 0,

@@ -174,10 +174,13 @@ DECLARE
     miscount constant float8 := 0.1;
     is_news constant boolean := (started < s.last_throttled_at) IS NOT TRUE;
     level constant integer := greatest(1, least(floor(s.learned_window) - 1, greatest(load - 1, in_flight)));
+    -- Reports come in any order, so those of the calls in between may still be on their way.
+    follows constant boolean := start_number - s.last_throttled_start = 1
+        OR retry_after IS NOT NULL AND start_number - s.starts_when_throttled = 1;
 BEGIN
     s.stretch_starts := s.stretch_starts - (started >= s.stretch_began IS TRUE)::integer;
     IF is_news THEN
-        s.throttles_in_a_row := CASE WHEN start_number - s.last_throttled_start = 1 THEN s.throttles_in_a_row + 1 ELSE 0 END;
+        s.throttles_in_a_row := CASE WHEN follows THEN s.throttles_in_a_row + 1 ELSE 0 END;
     END IF;
     s.last_throttled_start := greatest(s.last_throttled_start, start_number);
     IF NOT is_news THEN
@@ -204,5 +207,6 @@ BEGIN
         s.accepted_load := least(s.accepted_load, level);
     END IF;
     s.last_throttled_at := at;
+    s.starts_when_throttled := s.starts;
     RETURN s;
 END $$;

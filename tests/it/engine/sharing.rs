@@ -121,6 +121,25 @@ async fn a_limit_in_the_headers_paces_every_queue() {
 }
 
 #[tokio::test]
+async fn two_refusals_are_in_a_row_though_a_call_between_is_not_reported_yet() {
+    let rig = rig(10, 100).await;
+    rig.db.enqueue("default", "a", 10).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let leases = hand.claim(5).await;
+    let refused = |lease| Report {
+        retry_after: Some(60.0),
+        ..ended(lease, Outcome::Throttled)
+    };
+    let paused = "triage.model_state WHERE paused_until > now()";
+
+    hand.exchange(&[refused(&leases[3])], 0).await;
+    let next = hand.exchange(&answered(&leases[..1]), 1).await.leases;
+    assert_eq!(rig.db.count(paused).await, 0);
+    hand.exchange(&[refused(&next[0])], 0).await;
+    assert_eq!(rig.db.count(paused).await, 1);
+}
+
+#[tokio::test]
 async fn one_refusal_delays_its_incident_and_two_in_a_row_pause_everyone_for_a_capped_time() {
     let rig = rig(10, 100).await;
     rig.db.enqueue("default", "a", 10).await;
