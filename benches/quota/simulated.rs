@@ -1,6 +1,8 @@
 //! The learner of limits against all the seeded providers, on a simulated clock.
 
-use triage_operator::simulator::quota::{Family, HELD_OUT_SEEDS, Run, Score, TUNING_SEEDS};
+use triage_operator::simulator::quota::{
+    FURTHER_SEEDS, Family, HELD_OUT_SEEDS, Run, Score, TUNING_SEEDS,
+};
 
 use crate::report::{Row, median};
 
@@ -35,7 +37,9 @@ pub fn simulated() -> Vec<Row> {
         "95% at 93% and 2%; none past 85% or 5%",
         100 * good >= 95 * scores.len() && !scores.iter().any(|score| score.is_bad()),
     );
-    (by_family.into_iter().chain(by_use).chain([judged])).collect()
+    let further = Vec::from_iter(FURTHER_SEEDS.map(|seed| Run::seeded(seed).score()));
+    let further = Row::reported("Simulated: further seeds", summary(&further));
+    (by_family.into_iter().chain(by_use).chain([judged, further])).collect()
 }
 
 fn summary(scores: &[Score]) -> String {

@@ -75,9 +75,11 @@ impl AtOnce {
         (self.found()).saturating_add((overdue / doubling).exp2().min(1.0 + overdue) as u32)
     }
 
-    /// Around a try, starts are spaced. A shallow bucket would refuse two together, and pass for a limit on calls at once.
+    /// Around a try, starts are spaced. A shallow bucket would refuse two together, or a leap in pace, and pass for a
+    /// limit on calls at once.
     pub fn per_second(&self, latency: f64) -> Option<f64> {
-        (self.overdue() > -3.0).then(|| 1.2 * f64::from(self.allowed()) / latency)
+        let calls = (f64::from(self.allowed()) - 0.8).max(self.found().into());
+        (self.overdue() > -3.0).then(|| 1.2 * calls / latency)
     }
 
     pub fn answered(&mut self, load: u32) {

@@ -9,6 +9,8 @@ use super::{Observation, at_once::AtOnce};
 /// The evidence stays within these, so that a few refusals can overturn it.
 const SURE_OF_AT_ONCE: f32 = -1.5;
 const SURE_OF_RATE: f32 = 2.5;
+/// Where it starts if the first refusal gives no sign of a rate.
+const UNSURE: f32 = -0.5;
 /// What one refusal weighs.
 const STRONG: f32 = 1.5;
 const WEAK: f32 = 0.25;
@@ -59,7 +61,7 @@ impl Cause {
     }
 
     pub fn first(&mut self, load: u32, suggests_rate: bool) {
-        self.evidence = Some(if suggests_rate { STRONG } else { -0.5 });
+        self.evidence = Some(if suggests_rate { STRONG } else { UNSURE });
         (self.high, self.load) = (self.high.max(load as f32 - 1.0), load);
     }
 
@@ -73,7 +75,9 @@ impl Cause {
             // It was refused within the limit.
             Some(found) if load <= found => {
                 let is_flood = refusal.together as f32 > 3.0 * (1.0 + doubt);
-                if has_passed || is_flood || doubt < 1.0 {
+                // The first calls start together, so the first refusal's load may have counted another refused one.
+                let was_one_off = self.evidence == Some(UNSURE) && load == found && load < 8.0;
+                if is_flood || !was_one_off && (has_passed || doubt < 1.0) {
                     STRONG
                 } else {
                     WEAK

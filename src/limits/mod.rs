@@ -209,6 +209,18 @@ impl Learner {
         limits
     }
 
+    /// The least seconds between a backlog's starts, on a model that takes `at_once` calls. Calls that start together
+    /// end together, and live work that comes just after them waits longest. It costs up to 2% of the model's time.
+    pub fn backlog_gap(&self, at_once: u32) -> Option<f64> {
+        const SHARE_OF_EVEN: f64 = 0.4;
+        // With fewer places, each idle one costs more.
+        const FEWEST_PLACES: u32 = 8;
+        // Each start then takes a turn at the database of its own.
+        const SHORTEST: f64 = 0.02;
+        let even = self.latency? / f64::from(at_once.max(FEWEST_PLACES));
+        Some(SHARE_OF_EVEN * even).filter(|gap| *gap >= SHORTEST)
+    }
+
     /// After an outage, or when the model's address or limits change.
     pub fn forget_limits(&mut self) {
         self.drop_lessons();

@@ -2,9 +2,12 @@
 //!
 //! After a refusal the pace soon returns to just under the rate that last held, creeps past it, and then rises ever faster.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
+    LONGEST_PAUSE,
     probing::Probing,
     rate::{FEW_CALLS, Rate, Tally},
 };
@@ -15,6 +18,8 @@ const RESTS: [f32; 6] = [16.0, 26.0, 42.0, 68.0, 108.0, 110.0];
 const LONGEST_REST: f32 = 350.0;
 /// In seconds. A high pace would otherwise run far ahead before a refusal is heard of.
 const SHORTEST_REST: f32 = 1.15;
+/// A rate that was found from fewer calls than this may be far too low. A rest then lasts that many seconds, or two calls.
+const GUESSED: (f32, f32) = (10.0, 10.0);
 /// A rest also lasts this share of the provider's window.
 const REST_OF_WINDOW: f32 = 0.7;
 /// The pace rises in a rest from this far under the rate to this far over it.
@@ -37,6 +42,8 @@ pub struct Pace {
     calls: f32,
     /// The rate that last held. The refusals that end a run push the rate that is found well below it.
     held: f32,
+    /// The calls that the rate was found from.
+    seen: f32,
 }
 
 /// Some providers refuse a share of calls at any pace. Giving way to each of those would bring the pace to nothing.
@@ -52,9 +59,13 @@ struct Strays {
 }
 
 impl Pace {
-    pub fn new(rate: Rate) -> Self {
+    /// See [`Rate::new`].
+    pub fn new(run: Tally, recent: f32, window: f32) -> Self {
         Self {
-            rate,
+            rate: Rate::new(run, recent, window),
+            // Not even the longest window or the deepest bucket would have taken that run at a lower rate.
+            held: run.0 / (LONGEST_PAUSE as f32 + run.1),
+            seen: run.0,
             ..Self::default()
         }
     }
@@ -75,7 +86,7 @@ impl Pace {
     fn after(&self, calls: f32) -> f32 {
         let rests = (calls / self.rest()).clamp(0.0, 100.0);
         let found = self.rate.found();
-        let lost = (REGAINED * self.held / found - 1.0).clamp(0.0, 1.0);
+        let lost = (REGAINED * self.held / found - 1.0).clamp(0.0, 9.0);
         let back = lost * (rests / REGAINED_AFTER).min(1.0);
         let probe = 0.06 * (rests - 1.0).max(0.0).powi(3);
         found * (1.0 + back + MARGIN * (2.0 * rests - 1.0) + probe)
@@ -83,9 +94,13 @@ impl Pace {
 
     fn rest(&self) -> f32 {
         let found = self.rate.found();
+        let longest = match self.seen > GUESSED.0 {
+            true => LONGEST_REST,
+            false => (GUESSED.1 * found).clamp(2.0, LONGEST_REST),
+        };
         let rest = match self.strays.are_likely {
             true => FEW_CALLS - 1.0,
-            false => (self.probing.rest(&RESTS).min(LONGEST_REST))
+            false => (self.probing.rest(&RESTS).min(longest))
                 .max(REST_OF_WINDOW * self.rate.window() * found),
         };
         rest.max(SHORTEST_REST * found)
@@ -105,6 +120,7 @@ impl Pace {
         const TELLING_RUN: f32 = 4.0;
         let (found, window) = (self.rate.found(), self.rate.window());
         self.probing.spend(refusals);
+        self.seen += run.0;
         if run.0 >= LONG[0] * self.rest() && run.1 >= LONG[1] * window {
             let paced = self.after(self.calls - (window * found).max(REMEMBERED) / 2.0);
             match (run.rate() / self.rate.proven() - 1.0).abs() > SAME_PLACE {
@@ -127,14 +143,14 @@ impl Pace {
         self.calls = 0.0;
     }
 
-    /// Returns the seconds to pause for after a refusal, which are at least `wait`.
-    pub fn pause(&mut self, wait: f32) -> f32 {
+    /// See [`Rate::pause`].
+    pub fn pause(&mut self, opens: Range<f32>) -> f32 {
         // Chance alone seldom refuses that many in a row.
         const REAL: f32 = 9.0;
-        if self.rate.calls_shut_out(wait) > REAL {
+        if self.rate.calls_shut_out(opens.start) > REAL {
             self.strays = Strays::default();
         }
-        self.rate.pause(wait)
+        self.rate.pause(opens)
     }
 }
 
@@ -158,6 +174,10 @@ impl Strays {
                 ..=SETTLING => found,
                 _ => self.top.max(found.min(run.rate())),
             };
+        }
+        // A limit that has really halved looks the same at first, but the rate never comes back.
+        if self.are_likely {
+            self.top *= 0.99;
         }
         self.was_close = is_close;
         self.are_likely = self.lone >= TELLING && found < FALLEN_TO * self.top;

@@ -12,6 +12,8 @@ const AT_EASE: f64 = 0.45;
 const STRAINED: f64 = 0.6;
 /// So many timeouts among answers call for fewer calls, whether or not the cause shows yet.
 const MOST_TIMEOUTS: f64 = 0.75;
+/// So do these, if they go on. Under a load that never changes, the cause cannot show.
+const MOST_LASTING_TIMEOUTS: f64 = 0.15;
 const LOWERED_TO: f64 = 0.55;
 /// In a smaller window, loads differ too little for a regression.
 const SMALL_WINDOW: f64 = 5.0;
@@ -24,7 +26,9 @@ pub struct Queueing {
     lowered_after: i64,
     /// The mean latency, as a share of the timeout.
     strain: f32,
+    /// The share of calls that time out: of the last few, and of about the last hundred.
     timeouts: f32,
+    lasting_timeouts: f32,
     fit: Fit,
 }
 
@@ -50,7 +54,7 @@ impl Queueing {
     }
 
     pub fn forget(&mut self) {
-        self.window = None;
+        (self.window, self.lasting_timeouts) = (None, 0.0);
     }
 
     /// Whether calls take a good part of their timeout, and longer the more there are.
@@ -71,6 +75,11 @@ impl Queueing {
         // Calls that begin together time out together, so a run of timeouts counts by its share of a round.
         let weight = WEIGHT.min(4.0 / f64::from(self.fit.x.exp()));
         let timeouts = mix(&mut self.timeouts, f64::from(timed_out), weight);
+        let lasting = mix(
+            &mut self.lasting_timeouts,
+            f64::from(timed_out),
+            weight / 15.0,
+        );
         // In a queue, the calls that began after this one are still there. They will take that much longer.
         let coming = own_strain * (call.starts - call.number) as f64 / load;
         if self.window.is_none()
@@ -88,9 +97,11 @@ impl Queueing {
             || self.window.is_some_and(|window| window < SMALL_WINDOW);
         // A server that is only crowded goes on answering older calls.
         let is_alive = answered_at.is_some_and(|at| at > call.ended - call.timeout / 4.0);
+        let are_too_many =
+            timeouts > MOST_TIMEOUTS || self.window.is_none() && lasting > MOST_LASTING_TIMEOUTS;
         // With no window yet the load may be rising fast, and the mean lags too far behind.
         if follows && (strain > STRAINED || self.window.is_none())
-            || timeouts > MOST_TIMEOUTS && is_alive && call.load > 1
+            || are_too_many && is_alive && call.load > 1
         {
             self.lower(LOWERED_TO * load.min(self.window.unwrap_or(load)), call);
             return true;

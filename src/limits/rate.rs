@@ -4,6 +4,8 @@
 //! however deep its bucket is. A window is harder, since it takes a burst and then nothing. It has to be watched for
 //! its whole length, which shows in how long it stays shut.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 const LONGEST: f32 = super::LONGEST_PAUSE as f32;
@@ -40,6 +42,8 @@ pub struct Rate {
     unsettled: f32,
     /// Of the last pause, those for which it may have been open.
     doubtful: f32,
+    /// Short runs since the last long one.
+    stumbles: u32,
 }
 
 impl Tally {
@@ -78,6 +82,7 @@ impl Rate {
             trouble: 0.0,
             unsettled: 0.0,
             doubtful: 0.0,
+            stumbles: 0,
         }
     }
 
@@ -111,20 +116,26 @@ impl Rate {
     pub fn met_late(&mut self, run: Tally, recent: f32) {
         // A sliding window that goes on letting some calls in is never shut for long, but it takes long to settle.
         const WINDOWS_TO_SETTLE: f32 = 3.9;
+        // After this many short runs, its window may be as long as a whole run.
+        const MANY_STUMBLES: f32 = 7.7;
         const WINDOW_KEPT: f32 = 0.94;
         const FLOOR: f32 = 0.96;
         let rate = run.rate().max(0.97 * recent);
         self.add(Tally(run.0, run.0 / rate), self.found().max(rate));
         self.proven = run.rate();
         (self.floor, self.drop) = (FLOOR * self.proven, FIRST_DROP);
-        let shown = (WINDOWS_TO_SETTLE * self.unsettled).min(run.1).min(LONGEST);
-        (self.window, self.unsettled) = (shown.max(WINDOW_KEPT * self.window), 0.0);
+        let longest = run.1.min(LONGEST);
+        let shown = (WINDOWS_TO_SETTLE * self.unsettled)
+            .max(longest * self.stumbles as f32 / MANY_STUMBLES);
+        self.window = shown.min(longest).max(WINDOW_KEPT * self.window);
+        (self.unsettled, self.stumbles) = (0.0, 0);
     }
 
     /// A short one does.
     pub fn met_soon(&mut self, run: Tally) {
         let found = self.found();
         self.unsettled += self.shut + if run.0 < FEW_CALLS { run.1 } else { 0.0 };
+        self.stumbles = self.stumbles.saturating_add(1);
         self.add(run, found);
         if self.drop <= FIRST_DROP {
             // The pace may have risen only on what a bucket had saved.
@@ -166,17 +177,23 @@ impl Rate {
         (self.shut + wait) * self.found()
     }
 
-    /// Returns the seconds to pause for after a refusal, which are at least `wait`.
-    pub fn pause(&mut self, wait: f32) -> f32 {
+    /// Returns the seconds to pause for after a refusal. The provider's word is that it `opens` within that span.
+    pub fn pause(&mut self, opens: Range<f32>) -> f32 {
         // Pauses double until they are this share of the time counted, which is the most that one can waste.
         const LONGEST_SHARE: f32 = 0.3;
         // A window that stays shut for a second may well be this many long.
         const WINDOW_TO_SHUT: f32 = 6.8;
         // A pause of one call's time would come back just as the next is due, and often just before.
         const SLOTS: f32 = 1.55;
+        // One that names the very moment needs far less backing off from.
+        const IF_EXACT: f32 = 0.3;
+        let wait = opens.start;
         let (slot, shut) = (1.0 / self.found(), self.shut + wait);
         let counted = self.taken.1.max(self.window).max(self.trouble);
-        let backoff = self.trouble.min(LONGEST_SHARE * counted);
+        let mut backoff = self.trouble.min(LONGEST_SHARE * counted);
+        if wait > 0.0 && opens.is_empty() {
+            backoff *= IF_EXACT;
+        }
         let least = (SLOTS * slot).min(1.0 + self.trouble);
         let pause = least.max(backoff).max(wait).min(LONGEST);
         // No bucket refuses for that long.
@@ -192,7 +209,7 @@ impl Rate {
             if self.shut == 0.0 {
                 self.doubtful = pause.min(slot);
             } else if pause > slot {
-                self.doubtful = (pause - wait) / 2.0;
+                self.doubtful = pause - wait.midpoint(pause.min(opens.end));
             }
         }
         self.shut += pause;

@@ -9,7 +9,7 @@ use super::{
     at_once::AtOnce,
     cause::{Cause, Refusal},
     pace::Pace,
-    rate::{Rate, Tally},
+    rate::Tally,
 };
 
 /// With no limit known, this many calls may be under a second old at first.
@@ -40,6 +40,8 @@ pub struct Throttling {
     in_a_row: u32,
     /// That refusal was the first, and came before any answer.
     was_blind: bool,
+    /// The load of the last refusal before any answer, unless it named the very moment when there would be room.
+    blind_load: Option<u32>,
 }
 
 impl Throttling {
@@ -116,6 +118,9 @@ impl Throttling {
 
     /// `is_crowded` if calls are getting slower with their number.
     pub fn answered(&mut self, call: &Observation, is_crowded: bool) {
+        if let Some(load) = self.blind_load.take() {
+            self.reconsider(load, call);
+        }
         if call.number > self.known_after {
             self.in_a_row = 0;
         }
@@ -135,6 +140,19 @@ impl Throttling {
         }
     }
 
+    /// A refusal among the very first calls is taken for a shallow limit on rate. But if no call has been let in since,
+    /// up to the first answer, it is more likely that the provider takes only so few at once.
+    fn reconsider(&mut self, load: u32, answer: &Observation) {
+        let none_taken = self.in_a_row > 0 && self.starts <= self.known_after;
+        if none_taken && self.pace.is_some() && (2..=FIRST_RAMP).contains(&load) {
+            (self.pace, self.at_once) = (None, Some(AtOnce::new(load)));
+            self.cause = Cause::default();
+            self.cause.first(load, false);
+            self.run = Tally(load as f32 - 1.0, answer.latency() as f32);
+            (self.at, self.resumes) = (Some(answer.ended), self.resumes.min(answer.ended));
+        }
+    }
+
     /// It is not `is_telling` if it says more about its incident than about the model.
     pub fn refused(
         &mut self,
@@ -150,6 +168,8 @@ impl Throttling {
             Some(pace) if call.number <= self.known_after => pace.rate().refused(),
             _ => self.run.0 -= 1.0,
         }
+        let is_exact = retry_after.is_some_and(|wait| wait.fract() > 0.0);
+        self.blind_load = (latency.is_none() && !is_exact).then_some(call.load);
         let Some(refusal) = self.news(call, retry_after, is_telling, latency) else {
             return;
         };
@@ -219,7 +239,7 @@ impl Throttling {
             self.known_after += i64::from(follows);
             return None;
         }
-        let mut load = call.load;
+        let mut load = call.load.min(allowed);
         if self.at_once.as_ref().is_some_and(|it| allowed > it.found()) {
             // The call that tried for one more may have overtaken this one.
             let later = (call.starts - call.number).clamp(0, allowed.into()) as u32;
@@ -247,16 +267,19 @@ impl Throttling {
             Some(pace) => pace.met(run, (!call.was_held).then_some(recent), refusals),
             None => {}
         }
-        let pace =
-            (self.pace).get_or_insert_with(|| Pace::new(Rate::new(run, recent, self.window)));
-        let wait = match refusal.retry_after.unwrap_or(0.0).clamp(0.0, LONGEST_PAUSE) {
+        let pace = (self.pace).get_or_insert_with(|| Pace::new(run, recent, self.window));
+        let stated = refusal
+            .retry_after
+            .map(|wait| wait.clamp(0.0, LONGEST_PAUSE));
+        let wait = match stated.unwrap_or(0.0) {
             // Its own incident waits. One refusal does not stop the others for long.
             wait @ 1.0.. if !refusal.follows && wait as f32 * pace.found() > MOST_GIVEN_UP => 0.0,
             // Whole seconds are rounded up.
             wait if wait.fract() == 0.0 => (wait - 1.0).max(0.0),
             wait => wait,
         };
-        self.resumes = call.ended + f64::from(pace.pause(wait as f32));
+        let opens = wait as f32..stated.unwrap_or(LONGEST_PAUSE) as f32;
+        self.resumes = call.ended + f64::from(pace.pause(opens));
         (self.at, self.window) = (Some(self.resumes), pace.rate().window());
     }
 }

@@ -1,6 +1,6 @@
 //! A worker's turn at the database: learn from its calls, rule on them, report them and take new leases.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -41,13 +41,33 @@ struct Ruled {
     next: Next,
 }
 
+/// A reading of the database's clock, and when it arrived.
+pub(super) struct Clock(f64, Instant);
+
+impl Clock {
+    /// It is never ahead of the database's.
+    fn now(&self) -> f64 {
+        self.0 + self.1.elapsed().as_secs_f64()
+    }
+}
+
 impl Store {
     /// Safe to repeat: a report on a lease that has ended changes nothing.
     pub async fn exchange(&self, exchange: &Exchange<'_>) -> Result<Exchanged> {
-        let mut reply: Exchanged = self.call_exchange(exchange).await?;
-        let Some(lost) = reply.lost.take() else {
-            return Ok(reply);
-        };
+        let (mut reply, clock): (Exchanged, _) = self.call_exchange(exchange).await?;
+        if let Some(lost) = reply.lost.take() {
+            self.report_lost(exchange, lost, &mut reply).await;
+        }
+        reply.count_from(clock.now());
+        Ok(reply)
+    }
+
+    async fn report_lost(
+        &self,
+        exchange: &Exchange<'_>,
+        lost: Vec<(i64, bool)>,
+        reply: &mut Exchanged,
+    ) {
         let report = |(lease, predates_upgrade)| {
             let (outcome, why) = match predates_upgrade {
                 true => (Outcome::Released, "an upgrade cut its worker off"),
@@ -68,24 +88,23 @@ impl Store {
             ..exchange.clone()
         };
         // If this fails, the next sweep finds them again. The new leases must not be lost with it.
-        if let Ok(Exchanged { verdicts, .. }) = self.call_exchange(&for_lost).await {
+        if let Ok((Exchanged { verdicts, .. }, _)) = self.call_exchange(&for_lost).await {
             reply.verdicts.extend(verdicts);
             reply.again = true;
         }
-        Ok(reply)
     }
 
     pub(super) async fn call_exchange<T: DeserializeOwned + Send + Unpin + 'static>(
         &self,
         exchange: &Exchange<'_>,
-    ) -> Result<T> {
+    ) -> Result<(T, Clock)> {
         self.pool.in_time(self.take_turn(exchange)).await
     }
 
     async fn take_turn<T: DeserializeOwned + Send + Unpin + 'static>(
         &self,
         exchange: &Exchange<'_>,
-    ) -> Result<T> {
+    ) -> Result<(T, Clock)> {
         let (mut connection, lock_timeout) =
             (self.pool.bare().acquire().await?, self.lock_timeout());
         let leases = Vec::from_iter(exchange.reports.iter().map(|report| report.lease));
@@ -96,6 +115,7 @@ impl Store {
             .bind(&rows)
             .bind(leases);
         let Json::<Facts>(mut facts) = read.fetch_one(&mut *connection).await?;
+        let clock = Clock(facts.now, Instant::now());
 
         let held: HashMap<_, _> = facts.leases.iter().map(|it| (it.lease, it)).collect();
         let ended = exchange.reports.iter();
@@ -119,7 +139,7 @@ impl Store {
             .bind(Json(reports))
             .bind(lock_timeout);
         let Json(reply) = call.fetch_one(&mut *connection).await?;
-        Ok(reply)
+        Ok((reply, clock))
     }
 
     /// For a procedure, which commits by itself and so has no statement timeout.

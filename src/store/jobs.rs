@@ -85,7 +85,7 @@ impl Job {
 
 impl Store {
     pub async fn fill_job(&self, request: &Exchange<'_>) -> Result<Filled> {
-        self.call_exchange(request).await
+        Ok(self.call_exchange(request).await?.0)
     }
 
     /// A job that this worker has just opened, unless another has taken it since.

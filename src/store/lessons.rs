@@ -52,6 +52,7 @@ pub(super) struct Terms {
     defers: bool,
     #[serde(flatten)]
     limits: Limits,
+    backlog_gap: Option<f64>,
     max_input_tokens: u32,
     max_output_tokens: u32,
     /// How a call counts against a limit on tokens: its input less these, and its output cap beside or instead.
@@ -168,6 +169,9 @@ impl ModelFacts {
             is_unchecked: exchange.unchecked.contains(&name),
             defers: spec.defers(exchange.is_live),
             limits,
+            backlog_gap: declared
+                .concurrency
+                .and_then(|most| self.learner.backlog_gap(most)),
             max_input_tokens: exchange.max_input_tokens.unwrap_or(spec.max_input_tokens),
             max_output_tokens: exchange.max_output_tokens.unwrap_or(spec.output_cap()),
             cached_tokens: exchange.system_tokens * u32::from(is_cached),

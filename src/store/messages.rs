@@ -143,6 +143,8 @@ pub struct Exchange<'a> {
 
 #[derive(Debug, Deserialize)]
 pub struct Exchanged {
+    /// When the claim was made, on the database's clock.
+    at: f64,
     /// What the exchange wrote.
     pub verdicts: Vec<VerdictCount>,
     pub leases: Vec<Lease>,
@@ -163,6 +165,18 @@ pub struct Exchanged {
     pub settings_version: i64,
     /// The installed routines are not this binary's, so it gets no new work.
     pub outdated: bool,
+}
+
+impl Exchanged {
+    /// Has its waits count from `now`, on the database's clock. A reply that the disk or the CPU held up would
+    /// otherwise hold its calls up too, and they would reach the provider in a bunch with the next ones.
+    pub(super) fn count_from(&mut self, now: f64) {
+        let passed = (now - self.at).max(0.0);
+        let delays = self.leases.iter_mut().map(|lease| &mut lease.delay);
+        for wait in delays.chain(&mut self.look_in).chain(&mut self.lookups_in) {
+            *wait = (*wait - passed).max(0.0);
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]

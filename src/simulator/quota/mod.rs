@@ -12,9 +12,11 @@ pub use families::{Family, Hint, Limit, Setting};
 
 use crate::limits::{Ending, Learner, Limits};
 
-/// Tune the learner on the first only, so that the second shows how it fares with providers that it has not met.
+/// The target is judged on the first two. Tune the learner on the first, or on seeds outside all three, so that the
+/// others show how it fares with providers that it has not met.
 pub const TUNING_SEEDS: Range<u64> = 0..700;
 pub const HELD_OUT_SEEDS: Range<u64> = 700..1000;
+pub const FURTHER_SEEDS: Range<u64> = 20_000..21_000;
 
 /// A run is scored with and without this share of it, and the lower figure counts. So a full bucket does not flatter
 /// it, and a slow start is not excused.

@@ -72,6 +72,44 @@ fn a_limit_is_learned_as_the_kind_that_it_is() {
 }
 
 #[test]
+fn a_few_calls_at_once_are_not_taken_for_a_rate() {
+    for most in 1..=6 {
+        let setting = Setting::plain(Limit::AtOnce(most), 0.34, 64, 34.0);
+        let used = (0..20).map(|seed| Run::of(&setting, seed).used(2.0..34.0));
+        let mean = used.sum::<f64>() / 20.0;
+        assert!(mean > 97.0, "{most}: {mean}");
+    }
+}
+
+#[test]
+fn a_wait_that_is_named_exactly_is_not_made_much_longer() {
+    let setting = Setting {
+        hint: Hint::Exact,
+        refusals_count: true,
+        ..Setting::plain(rate(Shape::Sliding, 5.0), 0.34, 64, 51.0)
+    };
+    for seed in 0..20 {
+        let score = Run::of(&setting, seed).score();
+        assert!(score.is_good(), "{seed}: {score:?}");
+    }
+}
+
+#[test]
+fn providers_that_could_mislead_the_learner_do_not() {
+    for (seed, mistake) in [
+        (7940, "a shut window is a falling limit on calls at once"),
+        (7843, "a shallow bucket is a limit of two calls at once"),
+        (6548, "a slow rate needs a probe every few calls"),
+        (5439, "timeouts under a steady load are not its doing"),
+        (2026, "a long shut-out leaves a rate of nearly nothing"),
+        (757, "a rate that has halved is refusals at random"),
+    ] {
+        let score = Run::seeded(seed).score();
+        assert!(score.is_good(), "{mistake}: {score:?}");
+    }
+}
+
+#[test]
 fn a_limit_on_calls_at_once_that_halves_is_not_taken_for_a_rate() {
     let setting = Setting {
         change: 0.5,

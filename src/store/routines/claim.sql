@@ -243,13 +243,11 @@ END $$;
 CREATE FUNCTION triage.next_look(
     ms triage.model_state, probe_at timestamptz, work triage.work, blocked triage.obstacle, started integer, at timestamptz
 ) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- Work that is due and could not be had is locked by a sender who adds alerts to it.
-    after_sender constant interval := '100 milliseconds';
 BEGIN
     RETURN least(
         CASE WHEN probe_at > at THEN probe_at END,
-        CASE WHEN work <> 'none' AND blocked IS NULL THEN at + after_sender * (started = 0)::integer END,
+        -- Work that is due and could not be had is locked by a sender who adds alerts to it.
+        CASE WHEN work <> 'none' AND blocked IS NULL THEN at + interval '100 milliseconds' * (started = 0)::integer END,
         CASE WHEN blocked <> 'valve' THEN at + triage.want_lasts() / 3 END,
         CASE WHEN blocked <> 'valve' AND triage.next_start(ms) > at + triage.lookahead(ms)
              THEN triage.next_start(ms) - triage.lookahead(ms) / 2 END);
@@ -272,12 +270,20 @@ DECLARE
     batches bigint[];
     passes_lower boolean := false;
     passed_tokens float8;
+    gap interval;
     n integer := 0;
     started integer := 0;
 BEGIN
     room := triage.measure_room(q, m, t, at);
     work := triage.find_work(q, qs, m, probe_at, room, t.is_unchecked, takes_due, has_fallback, at);
     ms.wants := triage.live_wants(ms.wants, at);
+    -- A backlog that could fill the model spaces its starts. Not if its work would spill meanwhile, or its batch wait.
+    IF t.backlog_gap > 0 AND work = 'due' AND room.declared <= room.valve AND ms.wants - q.name = '{}'
+        AND NOT q.spills AND q.batch_mode = 'Rolling' AND triage.is_outranked(q, m.name)
+    THEN
+        gap := make_interval(secs => t.backlog_gap);
+        room.declared := least(room.declared, CASE WHEN room.last_start + gap > at THEN 0 ELSE 1 END);
+    END IF;
 
     IF work <> 'none' AND asked > 0 THEN
         blocked := coalesce(triage.lack_of_room(room),
@@ -326,5 +332,6 @@ BEGIN
     THEN
         PERFORM triage.wake((triage.next_turn(ms.wants, ms.passed_over, triage.model_room(room))).queue, 'room');
     END IF;
-    look_at := triage.next_look(ms, probe_at, work, blocked, started, at);
+    look_at := least(triage.next_look(ms, probe_at, work, blocked, started, at),
+                     CASE WHEN blocked = 'concurrency' AND room.in_flight < m.concurrency THEN room.last_start + gap END);
 END $$;

@@ -235,7 +235,7 @@ BEGIN
         CASE WHEN next_scheduled > at THEN next_scheduled WHEN next_scheduled <= at THEN at + interval '100 milliseconds' END);
     RETURN jsonb_build_object(
         'verdicts', verdicts, 'leases', leases, 'lost', lost, 'blocked', blocked, 'outdated', outdated,
-        'again', more_to_promote, 'settings_version', settings_version,
+        'at', triage.epoch(at), 'again', more_to_promote, 'settings_version', settings_version,
         'look_in', CASE WHEN isfinite(look_at) THEN greatest(0, triage.seconds(look_at - at)) END,
         'lookups_in', CASE WHEN isfinite(lookups_at) THEN greatest(0, triage.seconds(lookups_at - at)) END,
         'busy', num_nonnulls(next_due, next_scheduled, (step.room).first_expiry, triage.first_due(qs, 'suspect')) > 0,

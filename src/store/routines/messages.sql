@@ -88,6 +88,7 @@ CREATE TYPE triage.terms AS (
     mean_output float8,
     output_cap integer,
     lowered_after bigint,
+    backlog_gap float8,
     max_input_tokens integer,
     max_output_tokens integer,
     cached_tokens integer,

@@ -1,14 +1,9 @@
 -- Keeping to a model's limits on rate, as functions from state to state. They read no table and no clock.
 
--- The time that an amount takes at an even pace.
+-- The time that an amount takes at an even pace. A fiftieth of the limit is left for jitter on the way to the provider.
 CREATE FUNCTION triage.even_share(amount float8, per_minute bigint) RETURNS interval
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    -- The rest is left for jitter on the way to the provider.
-    share_used constant float8 := 0.98;
-BEGIN
-    RETURN interval '1 minute' * (amount / (share_used * per_minute));
-END $$;
+LANGUAGE sql IMMUTABLE
+RETURN interval '1 minute' * (amount / (0.98::float8 * per_minute));
 
 CREATE FUNCTION triage.next_start(s triage.model_state) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE
@@ -23,7 +18,7 @@ RETURN CASE triage.next_start(s)
 -- Near a learned limit it is less, since what is booked still goes out after a call is throttled.
 CREATE FUNCTION triage.lookahead(s triage.model_state) RETURNS interval
 LANGUAGE sql IMMUTABLE
-RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '50 milliseconds' END;
+RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '100 milliseconds' END;
 
 CREATE FUNCTION triage.tokens_on(s triage.model_state, at timestamptz) RETURNS bigint
 LANGUAGE sql IMMUTABLE

@@ -78,6 +78,11 @@ RETURN CASE
     ELSE wants
 END;
 
+CREATE FUNCTION triage.is_outranked(q triage.queues, model_name text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM triage.queues WHERE model_name = ANY (models) AND attended AND priority > q.priority);
+END $$;
+
 -- The model as a queue sees it: below the highest priority, the daily cap is lower. One on hold counts as absent.
 CREATE FUNCTION triage.model_for(q triage.queues, model_name text, t triage.terms, at timestamptz) RETURNS triage.models
 LANGUAGE plpgsql STABLE AS $$
@@ -89,10 +94,8 @@ BEGIN
     m.deferred := m.deferred AND t.defers IS NOT FALSE;
     m.requests_per_minute := least(m.requests_per_minute, t.advertised_requests);
     m.tokens_per_minute := least(m.tokens_per_minute, t.advertised_tokens);
-    IF m.tokens_per_day IS NOT NULL THEN
-        IF EXISTS (SELECT FROM triage.queues WHERE m.name = ANY (models) AND attended AND priority > q.priority) THEN
-            m.tokens_per_day := triage.lower_priority_cap(m.tokens_per_day, at);
-        END IF;
+    IF m.tokens_per_day IS NOT NULL AND triage.is_outranked(q, m.name) THEN
+        m.tokens_per_day := triage.lower_priority_cap(m.tokens_per_day, at);
     END IF;
     RETURN m;
 END $$;

@@ -63,6 +63,65 @@ async fn a_dead_worker_reserves_capacity_only_briefly() {
     .await;
 }
 
+/// A model with room for eight, whose calls have been seen to take 1,000 s.
+async fn slow_model() -> Rig {
+    let rig = rig(20, 8).await;
+    rig.db.enqueue("default", "a", 20).await;
+    let hand = Hand::new(&rig, "default", "w");
+    let lease = hand.claim(1).await.remove(0);
+    let sql = "UPDATE triage.running SET started_at = started_at - interval '1000 s'";
+    rig.db.execute(sql).await;
+    let slow = Report {
+        latency: Some(1000.0),
+        ..ended(&lease, Outcome::Answered)
+    };
+    hand.exchange(&[slow], 0).await;
+    rig
+}
+
+#[tokio::test]
+async fn a_backlog_spaces_its_starts_and_live_work_does_not() {
+    let rig = slow_model().await;
+    rig.queue("live", |spec| spec.priority = 10).await;
+    let backlog = Hand::new(&rig, "default", "w");
+    let reply = backlog.exchange(&[], 8).await;
+    assert_eq!(reply.leases.len(), 1);
+    assert_eq!(reply.blocked, Some(Obstacle::Concurrency));
+    assert!(backlog.claim(7).await.is_empty());
+    rig.db.enqueue("live", "a", 3).await;
+    assert_eq!(Hand::new(&rig, "live", "l").claim(3).await.len(), 3);
+
+    let sql = "UPDATE triage.running SET started_at = started_at - interval '51 s'";
+    rig.db.execute(sql).await;
+    assert_eq!(backlog.claim(7).await.len(), 1);
+}
+
+#[tokio::test]
+async fn starts_are_not_spaced_where_no_live_work_would_gain() {
+    let alone = slow_model().await;
+    assert_eq!(Hand::new(&alone, "default", "w").claim(8).await.len(), 8);
+
+    let narrow = slow_model().await;
+    narrow.queue("live", |spec| spec.priority = 10).await;
+    narrow
+        .queue("default", |spec| spec.valve.concurrency = 7)
+        .await;
+    assert_eq!(Hand::new(&narrow, "default", "w").claim(8).await.len(), 7);
+}
+
+#[tokio::test]
+async fn a_slow_reply_does_not_put_its_calls_off() {
+    let mut rig = rig(10, 100).await;
+    rig.change_model(|model| model.limits.requests_per_minute = Some(1500))
+        .await;
+    rig.db.enqueue("default", "a", 10).await;
+    let dawdle = "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';
+                  CREATE TRIGGER dawdle AFTER INSERT ON triage.running EXECUTE FUNCTION dawdle()";
+    rig.db.execute(dawdle).await;
+    let leases = Hand::new(&rig, "default", "w").claim(10).await;
+    assert_eq!(Vec::from_iter(leases.iter().map(|it| it.delay)), [0.0; 3]);
+}
+
 async fn bottleneck(rig: &Rig) -> Option<Bottleneck> {
     rig.db
         .store
