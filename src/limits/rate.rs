@@ -200,7 +200,8 @@ impl Rate {
         if self.calls_shut_out(wait) > 1.9 {
             let shown = (WINDOW_TO_SHUT * shut).min(self.lead + shut).min(LONGEST);
             self.window = self.window.max(shown);
-            self.floor = (self.floor).min(self.before * (1.0 - shut / self.span()).max(0.0));
+            let open = (1.0 - shut / self.span()).max(0.0);
+            self.floor = self.floor.min(open * self.before.min(self.proven));
         }
         self.doubtful = 0.0;
         // Beyond that it is an outage, and says nothing of the rate.

@@ -216,6 +216,8 @@ impl Throttling {
     ) -> Option<Refusal> {
         // Calls that start within this many seconds may be reported in any order.
         const CLOSE: f32 = 0.01;
+        // Within this many of the last, a refusal that names a long wait is no lone one, whatever started in between.
+        const CLOSE_IF_SHUT: f32 = 0.08;
         // Seconds for which a call that has ended is still counted, beside the round trip.
         const REPORTING: f64 = 0.005;
         let is_late = call.number <= self.known_after || call.started < self.resumes - 0.001;
@@ -233,7 +235,12 @@ impl Throttling {
             return None;
         }
         let since = (call.number - self.known_after).min(1_000_000) as u32;
-        let close = self.pace.as_ref().map_or(0.0, |it| CLOSE * it.allowed()) as u32;
+        let seconds = if retry_after > Some(1.0) {
+            CLOSE_IF_SHUT
+        } else {
+            CLOSE
+        };
+        let close = self.pace.as_ref().map_or(0.0, |it| seconds * it.allowed()) as u32;
         let follows = self.known_after > 0 && since <= close.saturating_add(1);
         if !(is_telling || follows && self.in_a_row > 0) {
             self.known_after += i64::from(follows);
