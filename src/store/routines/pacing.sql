@@ -18,7 +18,7 @@ RETURN CASE triage.next_start(s)
 -- Near a learned limit it is less, since what is booked still goes out after a call is throttled.
 CREATE FUNCTION triage.lookahead(s triage.model_state) RETURNS interval
 LANGUAGE sql IMMUTABLE
-RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '100 milliseconds' END;
+RETURN CASE triage.paced_by(s) WHEN 'provider' THEN interval '10 milliseconds' ELSE interval '50 milliseconds' END;
 
 CREATE FUNCTION triage.tokens_on(s triage.model_state, at timestamptz) RETURNS bigint
 LANGUAGE sql IMMUTABLE

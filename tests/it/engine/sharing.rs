@@ -119,7 +119,7 @@ async fn a_slow_reply_does_not_put_its_calls_off() {
                   CREATE TRIGGER dawdle AFTER INSERT ON triage.running EXECUTE FUNCTION dawdle()";
     rig.db.execute(dawdle).await;
     let leases = Hand::new(&rig, "default", "w").claim(10).await;
-    assert_eq!(Vec::from_iter(leases.iter().map(|it| it.delay)), [0.0; 3]);
+    assert_eq!(Vec::from_iter(leases.iter().map(|it| it.delay)), [0.0; 2]);
 }
 
 async fn bottleneck(rig: &Rig) -> Option<Bottleneck> {
