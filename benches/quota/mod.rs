@@ -25,20 +25,25 @@ pub async fn run(options: &Options) -> anyhow::Result<Vec<Row>> {
     scenarios.retain(|scenario| scenario.name.contains(&options.only));
     let trials = (0..options.runs as u64)
         .flat_map(|seed| scenarios.iter().map(move |scenario| (scenario, seed)));
-    let figures: Vec<Figures> = futures::stream::iter(trials)
-        .map(|(scenario, seed)| trial::run(&server, scenario, seed, slower))
-        .buffered(options.jobs)
-        .collect()
-        .await;
+    // A declared limit leaves a few milliseconds to spare, which other trials on the same cores would take.
+    let (alone, others): (Vec<_>, Vec<_>) =
+        trials.partition(|(scenario, _)| scenario.declared && !options.real_time);
+    let mut figures = Vec::new();
+    for (trials, jobs) in [(alone, 1), (others, options.jobs)] {
+        let trials = futures::stream::iter(trials).map(async |(scenario, seed)| {
+            (
+                &scenario.name,
+                trial::run(&server, scenario, seed, slower).await,
+            )
+        });
+        figures.extend(trials.buffered(jobs).collect::<Vec<_>>().await);
+    }
 
     let mut rows = Vec::new();
     let mut bars = Vec::new();
-    for (place, scenario) in scenarios.iter().enumerate() {
-        let runs: Vec<_> = figures
-            .iter()
-            .skip(place)
-            .step_by(scenarios.len())
-            .collect();
+    for scenario in &scenarios {
+        let own = figures.iter().filter(|(name, _)| **name == scenario.name);
+        let runs = Vec::from_iter(own.map(|(_, run)| run));
         let middle = |figure: fn(&Figures) -> f64| median(runs.iter().map(|run| figure(run)));
         let figures = Figures {
             used: middle(|run| run.used),
